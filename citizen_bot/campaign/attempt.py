@@ -94,7 +94,7 @@ class Attempt:
         with ExitStack() as stack:
             with gateway.trial(self.append, uuid.uuid4().hex) as gate:
                 container, facts = self._launch(gate, stack)
-            facts = facts._replace(refusal=gate.refusal, provider_failed=gate.provider_failed)
+            facts = facts._replace(refusal=gate.refusal, provider_error=gate.provider_error)
             yield exit_of(facts, self.bench.plan, self.bench.arms[self.slot.arm]), container
 
     def _launch(self, gate: Gate, stack: ExitStack) -> tuple[Container | None, Facts]:

@@ -7,8 +7,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Literal
 
+from pydantic_core import to_json
+
 from citizen_bot.bundle.charge import Charge, charge, worst_case
-from citizen_bot.bundle.record import Channel, Entry, Refusal, Reply, Request
+from citizen_bot.bundle.record import Channel, Entry, Refusal, Reply, Request, ToolCall
 from citizen_bot.files import MIB
 from citizen_bot.gateway.admission import Admitted, RefusedError
 from citizen_bot.gateway.protocols.wire import MALFORMED, Meter
@@ -19,6 +21,7 @@ from citizen_bot.prices import ModelPrice, PriceTable, Usage
 # Refused and failed requests are free, so no budget keeps them from filling the disk.
 MAX_REQUESTS = 10_000
 MAX_MESSAGE_BYTES = 128 * MIB
+MAX_SAID_BYTES = 64 * MIB  # Of all replies. More would make a record that no reader accepts.
 _RECORDED_REFUSALS = 100  # Of each cause.
 
 
@@ -29,12 +32,12 @@ class Account:
         self, append: Callable[[Entry], None], prices: PriceTable, cap_usd: float, purse: Purse
     ) -> None:
         self.refusal: Literal["trial-cap", "campaign-cap"] | None = None
-        self.provider_failed = False
+        self.provider_error: str | None = None
         self.failure: Exception | None = None  # Of `append`, or a fault of the gateway's own.
         self._append, self._prices, self._cap_usd, self._purse = append, prices, cap_usd, purse
         self._transcript = Transcript(self._write)
         self._charges: list[Charge] = []
-        self._requests = 0
+        self._requests = self._said_bytes = 0
         self._refusals: Counter[str] = Counter()
         self._waiting: set[asyncio.Future[bool]] = set()
         self._closed = False
@@ -56,6 +59,13 @@ class Account:
         if self._requests >= MAX_REQUESTS or self._transcript.bytes >= MAX_MESSAGE_BYTES:
             limits = f"{MAX_REQUESTS:,} requests or {MAX_MESSAGE_BYTES // MIB} MiB of messages"
             raise RefusedError("not-allowed", f"the trial has reached the limit of {limits}")
+        if overrun := self._overrun():
+            raise RefusedError("not-allowed", overrun)
+
+    def _overrun(self) -> str | None:
+        if self._said_bytes <= MAX_SAID_BYTES:
+            return None
+        return f"the model's replies are over the trial's limit of {MAX_SAID_BYTES // MIB} MiB"
 
     def _spent_usd(self) -> float:
         """The upper bound, less the largest doubt: one cut stream must not end the trial."""
@@ -121,11 +131,8 @@ class Account:
         return request
 
     def end(self, request: Request, status: int | None, meter: Meter) -> None:
-        message, calls = None, []
-        with contextlib.suppress(*MALFORMED):  # A reply of another shape is billed all the same.
-            if said := meter.said():
-                message = self._transcript.add(said, request.context)
-            calls = meter.tool_calls()
+        message, calls = self._keep(request, meter)
+        error = self._overrun() or meter.error
         reply = Reply(
             at=datetime.now(UTC),
             number=request.number,
@@ -135,16 +142,28 @@ class Account:
             usage=meter.usage or Usage(),
             metered=meter.metered,
             compactions=meter.compactions,
-            error=meter.error and meter.error[:1000],
+            error=error and error[:1000],
             message=message,
             tool_calls=tuple(calls),
         )
         self._write(reply)
-        self.provider_failed = reply.error is not None
+        self.provider_error = reply.error
         # A reply that is not on record will be charged at its worst case on resuming.
         cost = charge(request, None if self.failure else reply, self._prices)
         self._charges.append(cost)
         self._purse.settle(worst_case(request, self._prices.models[request.model]), cost.high)
+
+    def _keep(self, request: Request, meter: Meter) -> tuple[int | None, list[ToolCall]]:
+        """Stores what the model said. Past the limit only its cost is kept, and the trial fails."""
+        said, calls, message = [], [], None
+        with contextlib.suppress(*MALFORMED):  # A reply of another shape is billed all the same.
+            said = meter.said()
+            calls = meter.tool_calls()
+        with contextlib.suppress(*MALFORMED):
+            self._said_bytes += len(to_json([said, calls]))
+            if said and not self._overrun():
+                message = self._transcript.add(said, request.context)
+        return message, [] if self._overrun() else calls
 
     def refuse(self, refused: RefusedError) -> None:
         self._refusals[refused.cause] += 1

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from pydantic_core import from_json, to_json
 
+from citizen_bot.files import MIB
 from citizen_bot.gateway.protocols import chat, messages, responses
 from citizen_bot.gateway.protocols.wire import MALFORMED, NotAllowedError, Part, Wire
 from citizen_bot.plan.vendor import Provider
@@ -14,6 +15,7 @@ ENDPOINTS: dict[Provider, dict[str, Wire]] = {
     "anthropic": {"/v1/messages": messages, COUNT_TOKENS: messages},
     "openai": {"/v1/chat/completions": chat, "/v1/responses": responses},
 }
+MAX_REQUEST_BYTES = 32 * MIB
 MAX_BRACKETS = 500_000  # Parsed, a body of tiny objects takes many times its size.
 _TEMPLATE_TOKENS = 2048  # What a server adds: its chat template and its tool-use instructions.
 _LARGEST_PROMPT = 2_000_000  # Tokens, where the price table gives no limit.
@@ -52,6 +54,12 @@ def protocol_at(provider: Provider, method: str, path: str) -> Wire:
     return ENDPOINTS[provider][path]
 
 
+def check_size(size: int) -> None:
+    if size > MAX_REQUEST_BYTES:
+        limit = MAX_REQUEST_BYTES // MIB
+        raise RefusedError("not-allowed", f"the request is larger than {limit} MiB")
+
+
 def admit(protocol: Wire, data: bytes, marker: str | None, front: bool) -> Admitted:
     if data.count(b"{") + data.count(b"[") > MAX_BRACKETS:
         raise RefusedError("not-allowed", f"the request opens over {MAX_BRACKETS:,} brackets")
@@ -67,15 +75,15 @@ def admit(protocol: Wire, data: bytes, marker: str | None, front: bool) -> Admit
     except MALFORMED as error:
         raise RefusedError("not-allowed", f"the request is malformed: {error!r}") from error
     sent = to_json(body, inf_nan_mode="null")
+    check_size(len(sent))  # Written again, 1e15 takes four times the room.
     limit = asked.output_limit
     return Admitted(
         body=sent,
         model=body["model"],
         effort=asked.effort and asked.effort[:50],
         parts=parts,
-        prompt_tokens=len(sent)
-        + asked.hidden_tokens
-        + _TEMPLATE_TOKENS,  # No token is under a byte.
+        # No token is under a byte.
+        prompt_tokens=len(sent) + asked.hidden_tokens + _TEMPLATE_TOKENS,
         output_limit=limit if type(limit) is int and 0 < limit < 1 << 32 else None,
         passes=2 if asked.compacts else 1,
     )

@@ -45,6 +45,10 @@ NEVER_SENT = (
 )
 
 
+class _TooLargeError(aiohttp.ClientError):
+    """The gateway stopped reading a reply."""
+
+
 def open_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         # Idle connections go before servers drop them, since a request lost that way has bounds.
@@ -62,7 +66,8 @@ def error_response(status: int, kind: str, message: str) -> web.Response:
 
 def describe(error: Exception) -> str:
     """Most of aiohttp's errors can quote the request's headers or a proxy's password."""
-    return str(error) if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
+    is_safe = isinstance(error, aiohttp.ClientConnectorError | _TooLargeError)
+    return str(error) if is_safe else type(error).__name__
 
 
 class Upstream:
@@ -192,7 +197,7 @@ async def _chunks(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
     size = 0
     async for chunk in reply.content.iter_any():
         if (size := size + len(chunk)) > MAX_REPLY_BYTES:
-            raise aiohttp.ClientPayloadError("the reply is too large")
+            raise _TooLargeError(f"the reply is larger than {MAX_REPLY_BYTES // MIB} MiB")
         yield chunk
 
 

@@ -11,12 +11,10 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from citizen_bot.bundle.record import Channel
-from citizen_bot.files import MIB
 from citizen_bot.gateway.account import Account
-from citizen_bot.gateway.admission import COUNT_TOKENS, RefusedError, admit, protocol_at
+from citizen_bot.gateway.admission import COUNT_TOKENS, RefusedError, admit, check_size, protocol_at
 from citizen_bot.gateway.exchange import Exchange, Upstream, error_response
 
-MAX_REQUEST_BYTES = 32 * MIB
 _AT_ONCE = 16  # Further requests of the trial wait, unread, which bounds its memory.
 # aiohttp would print a trial's garbled HTTP, with a traceback, on the user's terminal.
 _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
@@ -48,9 +46,9 @@ class Gate:
         return self._account.refusal
 
     @property
-    def provider_failed(self) -> bool:
-        """Whether the last reply was a provider's error."""
-        return self._account.provider_failed
+    def provider_error(self) -> str | None:
+        """What was wrong with the last reply, if anything."""
+        return self._account.provider_error
 
     @property
     def failure(self) -> Exception | None:
@@ -120,9 +118,7 @@ async def _read(incoming: web.BaseRequest) -> bytes:
             await incoming.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         async for chunk in incoming.content.iter_any():
             body += chunk
-            if len(body) > MAX_REQUEST_BYTES:
-                limit = MAX_REQUEST_BYTES // MIB
-                raise RefusedError("not-allowed", f"the request is larger than {limit} MiB")
+            check_size(len(body))
     except (ConnectionError, HttpProcessingError, web.RequestPayloadError) as error:
         raise RefusedError("not-allowed", "the request's body is cut short or garbled") from error
     return bytes(body)

@@ -1,12 +1,15 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from citizen_bot.agents.adapter import Fetched
 from citizen_bot.agents.registry import adapter_for
+from citizen_bot.campaign.ending import Facts, exit_of
 from citizen_bot.errors import InputError
 from citizen_bot.plan.model import Agent, Component
 from citizen_bot.plan.vendor import ModelSpec
+from citizen_bot.sandbox.process import Ran
 
 CLAUDE = adapter_for("claude-code")
 AGENT = Agent(name="claude-code", version="2.1.0")
@@ -90,3 +93,9 @@ def test_a_component_that_would_not_load_is_refused(tmp_path, agent, kind, says)
 def test_an_instruction_is_never_an_option(agent):
     argv = adapter_for(agent).invoke(AGENT, MODEL, [], "--help").argv
     assert argv[-2:] == ["--", "--help"] or argv[-1] == "--task=--help"
+
+
+def test_a_result_too_large_for_a_record_is_a_crash_that_says_so():
+    ran = Ran(0, None, 1, lines(INIT, RESULT | {"is_error": True, "result": "x" * (5 << 20)}), "")
+    ended = exit_of(Facts(ran), SimpleNamespace(agent=AGENT), SimpleNamespace(components=[]))
+    assert (ended.ending, ended.detail) == ("crash", "exit code 0: its result is larger than 4 MiB")

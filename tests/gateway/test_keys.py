@@ -115,7 +115,7 @@ def test_a_request_that_found_no_server_costs_nothing():
             assert trial.ask().status == 502
     (reply,) = trial.of("reply")
     assert (reply.status, reply.metered, trial.rig.purse.spent_usd) == (None, True, 0)
-    assert trial.gate.provider_failed
+    assert trial.gate.provider_error
 
 
 def test_an_https_api_is_reached_through_the_runners_proxy(monkeypatch):

@@ -38,7 +38,7 @@ def test_a_reply_is_recorded_as_it_was_served(protocol, stream):
     assert [Call(call.name, json.loads(call.input)) for call in reply.tool_calls] == list(calls)
     assert "Looking." in str(trial.of("message"))
     assert only_charge(trial)[:2] == pytest.approx((COST, COST))
-    assert not trial.gate.provider_failed
+    assert not trial.gate.provider_error
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def test_fault_6_a_cut_stream_has_bounds_and_the_client_sees_the_cut(protocol):
         t.ask(stream=True)
     cost = only_charge(t)
     assert cost.low < COST < cost.high
-    assert t.gate.provider_failed
+    assert t.gate.provider_error
     if protocol == "messages":  # Its first event counts the prompt, so only the output is in doubt.
         assert cost[:2] == pytest.approx((COST - 49 * 15e-6, COST + 950 * 15e-6))
 
@@ -195,9 +195,9 @@ def test_a_rejected_request_costs_nothing(status):
         answer = trial.ask()
         assert (answer.status, only_charge(trial)[:2]) == (status, (0, 0))
         assert status == 401 or answer.headers["retry-after"] == "3"
-        assert trial.gate.provider_failed
+        assert trial.gate.provider_error
         trial.ask()
-        assert not trial.gate.provider_failed
+        assert not trial.gate.provider_error
 
 
 @pytest.mark.parametrize("status", [408, 500, 502, 504])
