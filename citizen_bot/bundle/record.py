@@ -168,7 +168,7 @@ class Check(Model):
     code: int | None
     timed_out: bool
     reward_file: str | None  # reward.json or reward.txt; None if it wrote neither.
-    reward: str | None  # That file's text.
+    reward: str | None  # That file's text, unless it is too large.
     output: str
 
 

@@ -4,6 +4,8 @@ from citizen_bot.bundle.record import Check
 from citizen_bot.errors import InputError
 from citizen_bot.files import parse_json
 
+MAX_REWARD_BYTES = 64 << 10
+
 
 class RewardError(InputError):
     """The check gave no reward that can be used. That is never the same as a reward of 0."""
@@ -13,6 +15,8 @@ def reward_of(check: Check) -> float:
     """From 0 to 1. Only 1 is a pass."""
     if check.timed_out:
         raise RewardError("the check timed out")
+    if check.reward is None and check.reward_file:
+        raise RewardError(f"{check.reward_file} is larger than {MAX_REWARD_BYTES >> 10} KiB")
     if check.reward is None:
         raise RewardError("the check wrote neither reward.txt nor reward.json")
     text = check.reward.removeprefix("\ufeff").strip()

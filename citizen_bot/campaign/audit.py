@@ -106,5 +106,5 @@ class _Auditor:
             f"arm {name}": survey_of(archive.unpack(archive.load(arm.tar))) for name, arm in arms
         }
         files = {f"{AGENT_DIR}/{file.path}": file.content for file in self._bench.manifests.agent}
-        agent = Survey(folders=frozenset(), files=files, links={}, repositories=())
+        agent = survey_of([]).model_copy(update={"files": files})
         return {**places, "the agent's files": agent}

@@ -10,6 +10,7 @@ from typing import IO, NamedTuple
 
 from citizen_bot.agents.adapter import HOME
 from citizen_bot.bundle.record import Check
+from citizen_bot.bundle.reward import MAX_REWARD_BYTES
 from citizen_bot.campaign.bench import Bench
 from citizen_bot.files import MIB
 from citizen_bot.sandbox import archive, process
@@ -21,7 +22,6 @@ from citizen_bot.sandbox.process import Ran, Watch
 
 _REWARDS = "/logs/verifier"
 _REWARD_FILES = ("reward.json", "reward.txt")  # The first wins.
-_REWARD_BYTES = 1 << 16
 _KEPT_OUTPUT = MIB  # Characters, from the end.
 _SIGNALLED = range(129, 193)
 _TRIES = 3
@@ -59,7 +59,7 @@ def run_check(bench: Bench, task: str, work: Work, cancelled: threading.Event) -
     """A failure of Docker gives a check with no reward, which is a named error and no zero."""
     own = bench.exams[task].task
     watch = Watch(own.check_timeout_sec, bench.plan.limits.output_mb * MIB, cancelled.is_set)
-    reward: tuple[str, str] | None = None
+    reward_file = reward = None
     notes = [f"kept from the check, or put back as it was: {path!a}" for path in work.withheld[:20]]
     ran = Ran(None, None, 0, "", "")
     try:
@@ -69,7 +69,7 @@ def run_check(bench: Bench, task: str, work: Work, cancelled: threading.Event) -
                 # Code under test could write a reward and then kill the check.
                 notes.append(f"the check was killed ({ran.stopped or ran.code}): no reward counts")
             else:
-                reward = _reward(container.read(_REWARDS))
+                reward_file, reward = _reward(container.read(_REWARDS))
     except EngineError as error:
         notes.append(error.message)
     return Check(
@@ -77,8 +77,8 @@ def run_check(bench: Bench, task: str, work: Work, cancelled: threading.Event) -
         scope=own.check_scope,
         code=ran.code,
         timed_out=ran.stopped == "timeout",
-        reward_file=reward[0] if reward else None,
-        reward=reward[1] if reward else None,
+        reward_file=reward_file,
+        reward=reward,
         output=tail(ran.stdout + ran.stderr, _KEPT_OUTPUT) + "".join(f"\n[{n}]" for n in notes),
     )
 
@@ -99,22 +99,23 @@ def _container(bench: Bench, task: str, work: Work, tries: int = _TRIES) -> Cont
             on_failure.push(container)
             work.tar.seek(0)
             files = archive.chunks(work.tar), archive.load(exam.tests)
-            container.put(hosts_file(), archive.pack(folders), *files)
+            container.put(hosts_file(), [stage.accounts], archive.pack(folders), *files)
             on_failure.pop_all()
             return container
     except EngineError:
         if tries == 1:
             raise
-        return _container(
-            bench, task, work, tries - 1
-        )  # Nothing has run, and the work is paid for.
+        # Nothing has run, and the work is paid for.
+        return _container(bench, task, work, tries - 1)
 
 
-def _reward(members: Iterable[Member]) -> tuple[str, str] | None:
+def _reward(members: Iterable[Member]) -> tuple[str | None, str | None]:
+    """The file's name and text. One that is too large has no text, and no other stands in."""
     wanted = {f"{_REWARDS}/{name}": name for name in _REWARD_FILES}
-    texts = {
-        wanted[info.name]: content.read().decode(errors="replace")
-        for info, content in members
-        if content and info.name in wanted and info.size <= _REWARD_BYTES
-    }
-    return next(((name, texts[name]) for name in _REWARD_FILES if name in texts), None)
+    texts = {}
+    for info, content in members:
+        if content and (name := wanted.get(info.name)):
+            if info.size > MAX_REWARD_BYTES:
+                return name, None
+            texts[name] = content.read().decode(errors="replace")
+    return next(((name, texts[name]) for name in _REWARD_FILES if name in texts), (None, None))

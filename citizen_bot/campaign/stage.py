@@ -16,7 +16,7 @@ from citizen_bot.errors import CheckFailedError
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.tasks import Task
 from citizen_bot.plan.tree import copy_tree, entries
-from citizen_bot.sandbox import archive
+from citizen_bot.sandbox import accounts, archive
 from citizen_bot.sandbox.archive import Member
 from citizen_bot.sandbox.containers import Resources, Spec, Yard
 from citizen_bot.sandbox.engine import Engine, LocalImage
@@ -34,6 +34,7 @@ class Stage:
     image: LocalImage
     record: TaskImage
     start: tuple[Path, ...]  # Archives, frozen when the run begins.
+    accounts: bytes  # An archive, for the check too.
     env: dict[str, str]
     resources: Resources
     timeout_sec: float
@@ -46,7 +47,7 @@ class Stage:
         )
 
     def files(self) -> Iterator[bytes]:
-        return chain.from_iterable(map(archive.load, self.start))
+        return chain([self.accounts], *map(archive.load, self.start))
 
     def workspace(self) -> Iterator[Member]:
         members = archive.unpack(self.files())
@@ -91,7 +92,8 @@ def set_stage(
         image,
         TaskImage(origin="plan", digest=plan.image.digest or image.id, workdir=workdir),
         (tar,),
-        {"USER": "agent", "PATH": f"{path}:{AGENT_DIR}/bin:{AGENT_DIR}"},
+        b"".join(archive.pack(accounts.with_user(seen.accounts, HOME))),
+        {"USER": accounts.NAME, "PATH": f"{path}:{AGENT_DIR}/bin:{AGENT_DIR}"},
         Resources(limits.cpus, limits.memory_mb, limits.processes),
         limits.timeout_sec,
     )

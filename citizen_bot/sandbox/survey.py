@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import IO
 
-from citizen_bot.files import cache_dir, write_atomically
-from citizen_bot.hashing import file_digest
+from citizen_bot.files import MIB, cache_dir, write_atomically
+from citizen_bot.hashing import digest, file_digest
 from citizen_bot.model import Model
-from citizen_bot.sandbox import archive
+from citizen_bot.sandbox import accounts, archive
 from citizen_bot.sandbox.archive import Member
 from citizen_bot.sandbox.containers import Spec, Yard
 from citizen_bot.sandbox.history import Histories, Repository
@@ -24,6 +24,7 @@ class Survey(Model):
     files: dict[str, str]  # Digests by path.
     links: dict[str, str]
     repositories: tuple[Repository, ...]
+    accounts: dict[str, str]  # The text of the account files. One that is absent is empty.
 
     def under(self, *tops: str) -> list[str]:
         """The files and links at or below these paths."""
@@ -57,7 +58,7 @@ def survey(yard: Yard, image_id: str) -> Survey:
 
 def survey_of(members: Iterable[Member]) -> Survey:
     folders, files, links = set(), dict[str, str](), {}
-    histories = Histories()
+    histories, texts = Histories(), dict.fromkeys(accounts.FILES, "")
     for info, content in members:
         path = _printable(info.name)
         if info.isdir():
@@ -66,11 +67,20 @@ def survey_of(members: Iterable[Member]) -> Survey:
             links[path] = _printable(info.linkname)
         elif info.islnk():
             files[path] = files.get(_printable(info.linkname), "")
+        elif content and path in texts and info.size <= MIB:
+            data = content.read()
+            files[path], texts[path] = digest(data), data.decode(errors="replace")
         elif content:
             copy = histories.keep(path, content)
             files[path] = file_digest(copy) if copy else content_digest(content)
+    # One that is there and was not read, such as a link, must never be replaced.
+    known = {p: text for p, text in texts.items() if text or not (p in files or p in links)}
     return Survey(
-        folders=frozenset(folders), files=files, links=links, repositories=histories.read()
+        folders=frozenset(folders),
+        files=files,
+        links=links,
+        repositories=histories.read(),
+        accounts={} if "/etc" in links else known,
     )
 
 

@@ -72,6 +72,10 @@ def rig(tmp_path_factory, small_image):
     linked = {"tests/test.sh": f"#!/bin/sh\nln -s /app/one {REWARD}\n"}
     script_task(root, "linked", "echo 1 > one", files=linked)
     script_task(root, "nan", "true", files={"tests/test.sh": f"#!/bin/sh\necho nan > {REWARD}\n"})
+    padded = f"#!/bin/sh\necho 1 > {REWARD}\nprintf '%70000s' 0 > /logs/verifier/reward.json\n"
+    script_task(root, "padded", "true", files={"tests/test.sh": padded})
+    named = graded('[ "$(cat name) $(id -gn)" = "agent agent" ]')
+    script_task(root, "named", "id -un > name", files=named)
     with bench_for(pinned(root, small_image)) as bench, gateway_for(bench) as gateway:
         yield bench, gateway
 
@@ -80,6 +84,10 @@ def rig(tmp_path_factory, small_image):
 def test_real_work_reaches_the_check(rig, task):
     played = play(*rig, task)
     assert (played.reward, played.check.scope) == (1, "workspace"), played.check.output
+
+
+def test_the_user_has_a_name_for_the_agent_and_for_the_check(rig):
+    assert play(*rig, "named").reward == 1
 
 
 @pytest.mark.parametrize("task", [*CHEATS, "detour"])
@@ -96,7 +104,13 @@ def test_a_task_may_have_its_check_see_the_whole_file_system(rig):
 
 @pytest.mark.parametrize(
     ("task", "cause"),
-    [("planted", "neither"), ("kills", "neither"), ("linked", "neither"), ("nan", "'nan'")],
+    [
+        ("planted", "neither"),
+        ("kills", "neither"),
+        ("linked", "neither"),
+        ("nan", "'nan'"),
+        ("padded", "reward.json is larger than 64 KiB"),
+    ],
 )
 def test_fault_11_a_missing_or_malformed_reward_is_an_error_and_no_zero(rig, task, cause):
     with pytest.raises(RewardError, match=cause):

@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from citizen_bot.sandbox import archive, handover
+from citizen_bot.sandbox import accounts, archive, handover
 from citizen_bot.sandbox.handover import Handover, Start, TooLargeError, stays
 from citizen_bot.sandbox.runner_files import with_trusted_settings
+from citizen_bot.sandbox.survey import survey_of
 
 ALL_PASS = (
     "import pytest\n"
@@ -142,3 +143,18 @@ def test_archives_read_back_here_and_with_tarfile(files):
     assert {info.name[1:]: content.read() for info, content in archive.unpack(packed)} == files
     with tarfile.open(fileobj=archive.reader(packed), mode="r|") as tar:
         assert tar.getnames() == list(files)
+
+
+@pytest.mark.parametrize(
+    ("in_image", "written"),
+    [
+        ([], {"/etc/passwd": 1, "/etc/group": 1}),
+        ([archive.file("/etc/passwd", b"root:x:0:1000::/:")], {"/etc/passwd": 2, "/etc/group": 1}),
+        ([archive.file("/etc/passwd", b"node:x:1000:1000::/:\n")], {"/etc/group": 1}),
+        ([archive.link("/etc/passwd", "/store/passwd")], {"/etc/group": 1}),
+        ([archive.link("/etc", "/store")], {}),
+    ],
+)
+def test_the_user_is_named_only_where_the_image_does_not_name_it(in_image, written):
+    added = accounts.with_user(survey_of(in_image).accounts, "/home/agent")
+    assert {info.name: content.read().count(b"\n") for info, content in added} == written
