@@ -10,7 +10,7 @@ def not_shown(plan: Plan, report: Report) -> Iterator[str]:
     classes = ", ".join(f"`{name}`" for name in report.source_classes)
     yield (
         f"Anything beyond `{plan.model.id}`, `{plan.agent.name}` {plan.agent.version}, this "
-        f"selector at these thresholds, and tasks of the classes {classes}."
+        f"selector at these thresholds, and tasks in {classes}."
     )
     yield "A saving of any stated size: the gates ask only that there was one on these tasks."
     if (bound := report.uncertainty.zero_observed_regressions_one_sided_95_upper_rate) is not None:

@@ -53,9 +53,7 @@ def bundle_comment(
     verification: Verification, path: str, origin: Origin, findings: Sequence[Finding] = ()
 ) -> Page:
     """`path` is the bundle's folder in the repository; `findings` come from outside it."""
-    analysis = verification.analysis
     listed = [*findings, *inside(path, result.listed(verification))]
-    tasks = [figures.per_task(analysis)] if analysis else []
     footer = say(
         "Bundle `{}` · {} · recheck offline: `citizen-bot verify {}`",
         verification.digest[:19],
@@ -66,7 +64,7 @@ def bundle_comment(
         *result.standing(verification, origin, findings),
         *findings_table(listed, origin),
         *result.bundle_blocks(verification),
-        Fold(figures.PER_TASK, tasks),
+        Fold(figures.PER_TASK, present(result.per_task(verification))),
         result.LEFT_TO_THE_REVIEWER if verification.valid else None,
         Footnote(footer),
     )

@@ -8,13 +8,13 @@ from citizen_bot.standard.model import Verification
 
 
 def bundle_report(verification: Verification) -> str:
-    run, analysis = verification.run, verification.analysis
+    run = verification.run
     blocks = present(
         result.question(run.question if run else ""),
         *result.standing(verification, None),
         *findings_table(result.listed(verification), None),
         *result.bundle_blocks(verification),
-        Fold(figures.PER_TASK, [figures.per_task(analysis)] if analysis else []),
+        Fold(figures.PER_TASK, present(result.per_task(verification))),
         *(section(inputs.MONEY, inputs.money(run)) if run else []),
         *(inputs.reproduction(run) if run else []),
         result.LEFT_TO_THE_REVIEWER,

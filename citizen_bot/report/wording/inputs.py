@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from citizen_bot.plan.model import Plan
+from citizen_bot.plan.vendor import ModelSpec
 from citizen_bot.prices import TOKEN_CLASSES
 from citizen_bot.report import numbers
 from citizen_bot.report.page import Block, Bullets, Table, Text, names, say, section
@@ -23,9 +24,12 @@ def pinned(plan: Plan, *more: list[Text]) -> Table:
 
 
 def _pinned(plan: Plan) -> Iterator[list[Text]]:
-    model, seeds = plan.model, plan.seeds
+    seeds = plan.seeds
     yield ["Agent", say("`{}` `{}`", plan.agent.name, plan.agent.version)]
-    yield ["Model", say("`{}`, effort `{}`, at `{}`", model.id, model.effort, model.api)]
+    yield ["Model", _model(plan.model)]
+    for role, part in (("Judge", plan.judge), ("Selector", plan.selector)):
+        if part and part.model:
+            yield [f"{role}'s model", _model(part.model)]
     yield ["Image", say("`{}` {}", plan.image.name, _digest(plan.image.digest))]
     yield ["Tasks", say("`{}` {}", plan.tasks.path, _digest(plan.tasks.digest))]
     for exclusion in plan.tasks.exclude:
@@ -40,6 +44,10 @@ def _pinned(plan: Plan) -> Iterator[list[Text]]:
     yield ["Seeds", f"schedule {seeds.schedule}, bootstrap {seeds.bootstrap}; sampling has none"]
     if prices := plan.prices:
         yield ["Prices", say("read on {} from {}", prices.read_on, names(prices.sources))]
+
+
+def _model(model: ModelSpec) -> Text:
+    return say("`{}`, effort `{}`, at `{}`", model.id, model.effort, model.api)
 
 
 def _digest(digest: str | None) -> Text:
@@ -75,9 +83,8 @@ def reproduction(run: Run) -> list[Block]:
         say("Run the whole schedule again: `{}`", run.commands.rerun),
         say("Derive every figure again, with no model call: `{}`", run.commands.rederive),
     ]
-    return section(
-        "Reproducing it", Bullets(commands), pinned(run.plan, ["Task dates", _ages(run)])
-    )
+    dates: list[list[Text]] = [] if run.plan.selector else [["Task dates", _ages(run)]]
+    return section("Reproducing it", Bullets(commands), pinned(run.plan, *dates))
 
 
 def _ages(run: Run) -> str:

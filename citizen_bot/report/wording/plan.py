@@ -133,10 +133,9 @@ def _comparison(test: Comparison) -> Text:
 def _size(size: Size, plan: Plan) -> Iterator[Text]:
     excluded = f", and {size.excluded_tasks:,} excluded" if size.excluded_tasks else ""
     yield say(
-        "**Size:** {} ({} long{}) × {} × {} ({}) = {}.",
+        "**Size:** {}{} × {} × {} ({}) = {}.",
         numbers.count(size.tasks, "task"),
-        size.long_tasks,
-        excluded,
+        "" if plan.selector else f" ({size.long_tasks} long{excluded})",
         numbers.count(size.trials_per_task, "trial"),
         numbers.count(size.arms, "arm"),
         names(plan.arms),

@@ -7,7 +7,7 @@ from pathlib import Path
 from citizen_bot.plan.selector import ARMS, MIN_GROUPS, Selector
 from citizen_bot.qualification.assembly import comparable_arms
 from citizen_bot.qualification.non_claims import beaten_by_local
-from citizen_bot.qualification.report import ArmSummary, Gate, Report
+from citizen_bot.qualification.report import ArmSummary, Gate, Report, TaskRow
 from citizen_bot.report import numbers
 from citizen_bot.report.page import (
     Block,
@@ -18,6 +18,7 @@ from citizen_bot.report.page import (
     Paragraph,
     Table,
     Text,
+    Tone,
     names,
     present,
     say,
@@ -27,6 +28,20 @@ from citizen_bot.report.page import (
 _MOST_FAULTS = 5
 _MOST_REASONS = 3
 _UNKNOWN = "unknown"
+_FAILURES = {
+    "insufficient_held_out_tasks": "too few held-out groups",
+    "evidence_or_task_regression": "it loses a fact or a task",
+    "positive_net_benefit_required": "it does not save both tokens and cost",
+    "p95_latency_regression": "it is slower",
+    "baseline_success_required": "the baseline passes no task",
+    "live_evaluation_required": "the campaign was not live",
+    "bounded_campaign_accounting_required": "the cost is unknown or over budget",
+    "counterbalanced_evaluation_required": "the arms did not run in rotation",
+    "unverified_evaluation_route": "an attempt is not verified",
+    "complete_matched_arms_required": "a task lacks four matched arms",
+    "complete_evaluation_metrics_required": "a measurement is unknown",
+    "independent_task_outcomes_required": "an answer is not graded",
+}
 
 
 def conclusion(report: Report) -> Headline:
@@ -34,22 +49,49 @@ def conclusion(report: Report) -> Headline:
         classes = names(report.source_classes)
         return Headline("good", say("Qualified: the selector passes every gate on {}", classes))
     reasons = list(dict.fromkeys(gate.reason for gate in report.failed_gates))
-    more = f" and {len(reasons) - _MOST_REASONS} more" if reasons[_MOST_REASONS:] else ""
-    return Headline("neutral", say("Not qualified: {}{}", names(reasons[:_MOST_REASONS]), more))
+    named = [_FAILURES.get(reason, reason.replace("_", " ")) for reason in reasons[:_MOST_REASONS]]
+    more = f"; and {len(reasons) - _MOST_REASONS} more" if reasons[_MOST_REASONS:] else ""
+    return Headline("neutral", f"Not qualified: {'; '.join(named)}{more}")
 
 
-def results(report: Report) -> list[Block]:
+def results(report: Report, *, withheld: bool = False) -> list[Block]:
     """Each class's gates, and of the others those that failed."""
     shown = [gate for gate in report.gates if gate.source_class or not gate.passed]
     columns = ["Gate", "Class", "Found", "Outcome"]
+    if_passed: Tone = "neutral" if withheld else "good"
     others = numbers.count(len(report.gates) - len(shown), "gate")
     return present(
-        Table(columns, [_gate_row(gate) for gate in shown], essential=True),
+        Table(columns, [_gate_row(gate, if_passed) for gate in shown], essential=True),
         Paragraph(f"{others} on provenance, leakage and completeness passed."),
         Bullets(list(_faults(report))),
         _arms(report.comparison),
         Bullets([*_against_local(report), *_uncertainty(report)]),
     )
+
+
+def per_task(report: Report) -> Table:
+    costs = ((row.baseline_total_cost_usd, row.selected_total_cost_usd) for row in report.rows)
+    places = numbers.usd_places((cost for pair in costs for cost in pair), digits=3)
+    sides = [say(kind, arm) for arm in ("baseline", "select") for kind in ("`{}`", "cost")]
+    columns = ["Task (intention to treat)", "Class", *sides, "Facts retained"]
+    return Table(columns, [_task_row(row, places) for row in report.rows], "lllrlrr")
+
+
+def _task_row(row: TaskRow, places: int) -> list[Text]:
+    outcomes: dict[bool | None, Text] = {
+        True: "passed",
+        False: status("bad", "failed"),
+        None: _UNKNOWN,
+    }
+    return [
+        say("`{}`", row.task_id),
+        say("`{}`{}", row.source_class, "" if row.split == "held_out" else ", development"),
+        outcomes[row.baseline_success],
+        _cost(row.baseline_total_cost_usd, places),
+        outcomes[row.selected_success],
+        _cost(row.selected_total_cost_usd, places),
+        _out_of(row.critical_evidence_retained, row.critical_evidence_total),
+    ]
 
 
 def details(report: Report) -> Fold:
@@ -102,9 +144,9 @@ def commitments(selector: Selector) -> Iterator[Text]:
         )
 
 
-def _gate_row(gate: Gate) -> list[Text]:
+def _gate_row(gate: Gate, if_passed: Tone) -> list[Text]:
     outcomes = {
-        True: status("good", "passed"),
+        True: status(if_passed, "passed"),
         False: say("{} `{}`", status("bad", "failed"), gate.reason),
         None: status("neutral", "not measured"),
     }
@@ -134,7 +176,8 @@ def _faults(report: Report) -> Iterator[Text]:
 
 
 def _arms(summaries: Sequence[ArmSummary]) -> Table:
-    columns = ["Arm (intention to treat)", "Class", "Passed", "Facts", "Tokens", "Cost", "p95"]
+    columns = ["Arm (intention to treat)", "Class", "Passed", "Facts", "Tokens", "Cost"]
+    places = numbers.usd_places(each.cost_usd for each in summaries)
     rows: list[list[Text]] = [
         [
             say("`{}`", each.arm),
@@ -142,13 +185,17 @@ def _arms(summaries: Sequence[ArmSummary]) -> Table:
             _out_of(each.successes, each.tasks),
             _out_of(each.facts_retained, each.facts),
             _UNKNOWN if each.tokens is None else f"{each.tokens:,}",
-            _UNKNOWN if each.cost_usd is None else numbers.usd(each.cost_usd),
-            _UNKNOWN if each.p95_ms is None else f"{each.p95_ms:,.0f} ms",
+            _cost(each.cost_usd, places),
+            _UNKNOWN if each.p95_ms is None else f"{each.p95_ms:,.0f}",
             _UNKNOWN if each.recovery_calls is None else f"{each.recovery_calls:,}",
         ]
         for each in summaries
     ]
-    return Table([*columns, "Recoveries"], rows, "llrrrrrr")
+    return Table([*columns, "p95, ms", "Recoveries"], rows, "llrrrrrr")
+
+
+def _cost(amount: float | None, places: int) -> str:
+    return _UNKNOWN if amount is None else numbers.usd(amount, places)
 
 
 def _out_of(part: int | None, whole: int) -> str:
@@ -166,6 +213,9 @@ def _uncertainty(report: Report) -> Iterator[Text]:
     groups = numbers.count(known.source_groups, "held-out group")
     if interval := known.mean_cost_savings_bootstrap_95:
         low, high = map(numbers.usd, interval)
-        yield f"Mean saving a task, over {groups}: {low} to {high} (95% bootstrap interval)."
+        priced, tasks = known.cost_complete_pairs, known.held_out_tasks
+        over = groups if priced == tasks else f"the {priced:,} of {tasks:,} with known costs"
+        yield f"Mean saving per task, over {over}: {low} to {high} (95% bootstrap interval)."
     if (bound := known.zero_observed_regressions_one_sided_95_upper_rate) is not None:
-        yield f"No regression in {groups}: their rate is below {numbers.percent(bound, 1)} (95%)."
+        rate = numbers.percent(numbers.outwards(bound, 3, up=True), 1)
+        yield f"No regression in {groups}. With 95% confidence, their rate is below {rate}."

@@ -12,6 +12,7 @@ from citizen_bot.report.page import (
     Headline,
     Page,
     Paragraph,
+    Table,
     names,
     present,
     prose,
@@ -24,13 +25,14 @@ from citizen_bot.report.wording.designs import further
 from citizen_bot.report.wording.judge import judge
 from citizen_bot.report.wording.safeguards import safeguards
 from citizen_bot.report.wording.verdict import EXPLORATORY, conclusion, no_verdict
-from citizen_bot.rules.model import Analysis
+from citizen_bot.rules.model import Analysis, NoteKind
 from citizen_bot.standard.checks import HEADLINE
 from citizen_bot.standard.model import Item, Verification
 
 if TYPE_CHECKING:
     from citizen_bot.standard.reprice import Repricing
 
+_INCOMPLETE: list[NoteKind] = ["incomplete"]
 LEFT_TO_THE_REVIEWER = Paragraph(
     say(
         "**Left to the reviewer:** whether the tasks are fair and the non-claims complete. "
@@ -87,7 +89,9 @@ def _outcome(verification: Verification) -> Headline:
     if verification.qualification and not missed:
         return qualification.conclusion(verification.qualification)
     if missed or analysis is None:
-        return no_verdict(analysis.withheld if analysis else (), missed)
+        partial = verification.run is not None and verification.run.partial
+        kinds = [note.kind for note in analysis.withheld] if analysis else _INCOMPLETE * partial
+        return no_verdict(kinds, missed)
     return conclusion(analysis)
 
 
@@ -114,7 +118,8 @@ def standing(
 ) -> list[Block]:
     """What a reader must know beside the verdict."""
     analysis, run = verification.analysis, verification.run
-    notes = _notes(analysis) if analysis else verification.withheld
+    # A valid bundle's missed items are listed by themselves.
+    notes = _notes(analysis) if analysis else () if verification.valid else verification.withheld
     of_run = [*provenance.stops(run), *inputs.other_addresses(run.plan)] if run else []
     is_shown = verification.valid and verification.exploratory and not errors(findings)
     return present(
@@ -136,10 +141,18 @@ def listed(verification: Verification) -> list[Finding]:
 
 def results(verification: Verification) -> list[Block]:
     if verification.qualification:
-        return qualification.results(verification.qualification)
+        return qualification.results(
+            verification.qualification, withheld=bool(verification.withheld)
+        )
     if (analysis := verification.analysis) is None:
         return []
     return [*figures.decision(analysis), figures.arms(analysis)]
+
+
+def per_task(verification: Verification) -> Table | None:
+    if verification.qualification:
+        return qualification.per_task(verification.qualification)
+    return figures.per_task(verification.analysis) if verification.analysis else None
 
 
 def caveats(verification: Verification) -> list[Block]:

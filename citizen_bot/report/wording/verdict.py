@@ -6,7 +6,7 @@ from citizen_bot.plan.design import Threshold
 from citizen_bot.report import numbers
 from citizen_bot.report.page import Headline, Text, Tone, joined, names, say, status
 from citizen_bot.report.wording.intervals import points
-from citizen_bot.rules.model import Analysis, Condition, Note, NoteKind, Verdict
+from citizen_bot.rules.model import Analysis, Condition, NoteKind, Verdict
 
 EXPLORATORY = Headline("exploratory", "Exploratory: not evidence")
 VERDICTS: dict[Verdict | None, tuple[Tone, str]] = {
@@ -37,7 +37,7 @@ _COUNTED = {
 def conclusion(analysis: Analysis) -> Headline:
     """What the rule says of the rows, whether or not they are evidence."""
     if analysis.withheld:
-        return no_verdict(analysis.withheld)
+        return no_verdict(note.kind for note in analysis.withheld)
     if analysis.rule == "pilot":
         return Headline("neutral", "Pilot: estimates for sizing a plan, and no claim")
     if analysis.verdict is None:
@@ -51,8 +51,8 @@ def conclusion(analysis: Analysis) -> Headline:
     return Headline(tone, say("{}: {}", word, _of_comparison(analysis)))
 
 
-def no_verdict(notes: Iterable[Note], missed: Sequence[int] = ()) -> Headline:
-    causes = [_WITHHELD.get(note.kind, note.kind.replace("-", " ")) for note in notes]
+def no_verdict(kinds: Iterable[NoteKind], missed: Sequence[int] = ()) -> Headline:
+    causes = [_WITHHELD.get(kind, kind.replace("-", " ")) for kind in kinds]
     if missed:
         causes.append(f"item{'s' if missed[1:] else ''} {', '.join(map(str, missed))} missed")
     return Headline("bad", "No verdict: " + "; ".join(dict.fromkeys(causes)))
