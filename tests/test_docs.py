@@ -25,10 +25,12 @@ from tests.support import manual
 from tests.support.bench import KEY
 from tests.support.bundles import build_bundle
 from tests.support.experiment import Experiment, rows_of, solves
+from tests.support.judging import JudgedRun, fill_in
 from tests.support.manual import PAGES, blocks, commands, execute
 from tests.support.observations import WORKLOAD, Campaign
 from tests.support.places import ROOT
 from tests.support.plans import NAME, write_files, write_task
+from tests.support.qualification import MadeUpQualification
 
 DOCS = ROOT / "docs"
 CLI = typer.main.get_command(app)
@@ -135,8 +137,12 @@ def test_the_commands_on_shards(tmp_path, small_image):
 
 
 def test_the_commands_on_qualification(tmp_path):
-    """The two that need a campaign in containers are left to the tests that run one."""
-    _demo, collect, _from_bundle, profile = commands(DOCS / "qualification.md")
+    """The demo is left to the tests that run a campaign in containers."""
+    _demo, collect, from_bundle, profile = commands(DOCS / "qualification.md")
+    campaign = tmp_path / "campaign"
+    campaign.mkdir()
+    MadeUpQualification(campaign).bundle()
+    assert "Qualified" in succeed([word.replace("NAME", NAME) for word in from_bundle], campaign)
     Campaign(tmp_path).arguments()
     write_files(tmp_path, {"workload.json": json.dumps(WORKLOAD)})
     succeed(collect, tmp_path)
@@ -146,6 +152,16 @@ def test_the_commands_on_qualification(tmp_path):
     with contextlib.chdir(tmp_path):
         exec(example, given)
     assert given["answer"].mode == "select"
+
+
+def test_the_commands_on_labels(tmp_path):
+    run = JudgedRun(tmp_path)
+    run.judge()
+    export, import_ = commands(DOCS / "judges.md")
+    run.bundle().rename(tmp_path / export[2])
+    succeed(export, tmp_path)
+    fill_in(tmp_path / "sample.csv")
+    assert "It counts." in succeed(import_, tmp_path)
 
 
 def test_the_commands_that_analyze(tmp_path, shared_data):

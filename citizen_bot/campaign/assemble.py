@@ -4,7 +4,6 @@ import json
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from citizen_bot import __version__
 from citizen_bot.bundle import index
@@ -16,10 +15,10 @@ from citizen_bot.bundle.pieces import write_pieces
 from citizen_bot.bundle.read import read_sources
 from citizen_bot.bundle.run import Stop, Ticket
 from citizen_bot.campaign.folder import STOP, stored
+from citizen_bot.campaign.gather import Found, find_shards, handed_on
 from citizen_bot.campaign.journal import close_interrupted
-from citizen_bot.campaign.shards import Shard, find_shards, handed_on
 from citizen_bot.errors import CheckFailedError, InputError
-from citizen_bot.files import MIB, read_bytes
+from citizen_bot.files import MIB, M, read_bytes
 from citizen_bot.hashing import file_digest
 from citizen_bot.model import Model
 from citizen_bot.plan.document import MAX_PLAN_BYTES
@@ -31,7 +30,6 @@ from citizen_bot.standard.item07_trajectories import leaks
 from citizen_bot.standard.published import row_line
 from citizen_bot.standard.verify import derive, settle
 
-M = TypeVar("M", bound=Model)
 _BEFORE_TRIALS = (index.PLAN, index.TASKS, index.MANIFESTS, index.AUDIT)
 
 
@@ -78,7 +76,7 @@ def _chunks(path: Path) -> Iterator[bytes]:
             yield chunk
 
 
-def _join(shards: Sequence[Shard], folder: Path) -> None:
+def _join(shards: Sequence[Found], folder: Path) -> None:
     ready = [s.path for s in shards if all((s.path / name).is_file() for name in _BEFORE_TRIALS)]
     if not ready:
         raise InputError(

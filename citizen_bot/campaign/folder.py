@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from citizen_bot.bundle import index
 from citizen_bot.bundle.audit import Audit, join_audits
@@ -13,8 +12,7 @@ from citizen_bot.bundle.judgments import spent_on_judging
 from citizen_bot.bundle.manifest import Manifests, join_manifests
 from citizen_bot.bundle.records import Record, read_record, record_name
 from citizen_bot.bundle.run import Stop, Ticket
-from citizen_bot.files import MIB, read_model, write_atomically, write_model
-from citizen_bot.model import Model
+from citizen_bot.files import MIB, M, read_model, write_atomically, write_model
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.schedule import Slot
 from citizen_bot.plan.task_manifest import TaskManifest
@@ -23,7 +21,6 @@ from citizen_bot.redaction import Redactor
 
 STOP = "stop.json"
 _LIMIT = 64 * MIB
-M = TypeVar("M", bound=Model)
 
 
 def stored(path: Path, model: type[M]) -> M | None:

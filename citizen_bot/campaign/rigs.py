@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from citizen_bot.campaign import qualification
 from citizen_bot.campaign.audit import audit
 from citizen_bot.campaign.bench import prepare
+from citizen_bot.campaign.qualification import attempt as qualification
 from citizen_bot.campaign.rig import Rig
 from citizen_bot.campaign.trial import run_trial
 from citizen_bot.hashing import digest

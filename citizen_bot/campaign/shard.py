@@ -28,7 +28,7 @@ from citizen_bot.gateway.purse import Purse
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.schedule import Slot, schedule, shard_of, stage_of
+from citizen_bot.plan.schedule import Slot, deal, schedule, stage_of
 from citizen_bot.plan.task_manifest import TaskManifest, task_manifest
 from citizen_bot.plan.vendor import ModelSpec
 from citizen_bot.prices import PriceTable
@@ -55,12 +55,7 @@ class Shard:
 
     def slots(self, tasks: TaskManifest) -> list[Slot]:
         plan = self.document.plan
-        if plan.sequential and self.count > 1:
-            raise CheckFailedError(
-                f"{self.document.path} is sequential, and each look needs every result so far. "
-                "Run it as one shard."
-            )
-        dealt = shard_of(plan, tasks.names, self.count)
+        dealt = deal(self.document, tasks.names, self.count)
         return [slot for slot in schedule(plan, tasks.names) if dealt[slot.task] == self.number]
 
 

@@ -8,16 +8,15 @@ from typing import Literal, NamedTuple
 
 from citizen_bot import __version__
 from citizen_bot.bundle.run import CampaignStart, Ticket, WorkflowRun
-from citizen_bot.errors import CheckFailedError, InputError
+from citizen_bot.errors import CheckFailedError
 from citizen_bot.github import remote
 from citizen_bot.github.history import History
 from citizen_bot.github.ledger import Change, Ledger, update
 from citizen_bot.github.slices import Slices
 from citizen_bot.plan.document import PlanDocument
-from citizen_bot.plan.schedule import schedule, shard_of
+from citizen_bot.plan.schedule import deal, schedule
 from citizen_bot.plan.task_manifest import task_manifest
 
-MAX_SHARDS = 256  # The most jobs that GitHub allows in a matrix.
 _LEAST_USD = 0.001  # Below this, what is left is only the rounding of slices.
 
 
@@ -35,15 +34,7 @@ class Grant(NamedTuple):
 def planned_trials(document: PlanDocument, root: Path, shards: int) -> list[int]:
     """How many trials fall to each shard."""
     plan, tasks = document.plan, task_manifest(document, root).names
-    if shards > 1 and plan.sequential:
-        raise InputError(
-            f"{document.path} has a sequential design, whose stopping rule must see every "
-            "trial. Run it as one shard."
-        )
-    most = min(len(tasks), MAX_SHARDS)
-    if not 1 <= shards <= most:
-        raise InputError(f"{document.path} cannot run as {shards} shards. Give 1 to {most}.")
-    dealt = shard_of(plan, tasks, shards)
+    dealt = deal(document, tasks, shards)
     counts = Counter(dealt[slot.task] for slot in schedule(plan, tasks))
     return [counts[shard] for shard in range(1, shards + 1)]
 

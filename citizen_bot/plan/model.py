@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from citizen_bot.model import Commit, Count, Digest, Model, Name, Share, Text
-from citizen_bot.plan.design import Comparison, Mechanism, Power, Sequential, Threshold
+from citizen_bot.plan.design import MARGIN, Comparison, Mechanism, Power, Sequential, Threshold
 from citizen_bot.plan.judge import Judge
 from citizen_bot.plan.selector import Selector
 from citizen_bot.plan.vendor import ModelSpec
@@ -110,7 +110,7 @@ class Limits(Model):
 class Plan(Model):
     format: Literal[1]
     rule: Rule
-    margin: float = Field(default=0.125, gt=0, lt=1)
+    margin: float = Field(default=MARGIN, gt=0, lt=1)
     stop_condition: bool = False  # No saving is claimed unless the long tasks show one too.
     agent: Agent
     model: ModelSpec

@@ -10,6 +10,7 @@ from citizen_bot.errors import InputError
 from citizen_bot.findings import Finding
 from citizen_bot.plan.dataset import Case, CaseIdentity, Dataset
 from citizen_bot.plan.dataset_place import check_in_outline, dataset_of, is_at_hand, outlines
+from citizen_bot.plan.input_checks import RUN_PIN
 from citizen_bot.plan.model import Guardrails, Plan
 from citizen_bot.plan.selector import ARMS, MIN_GROUPS, SCORING_ARMS, Selector
 from citizen_bot.plan.source_page import SourcePage, first_page, places, retained
@@ -30,7 +31,6 @@ _UNUSED = (
 )
 _PINS = ("dataset_digest", "labels_digest")
 _MAX_GOAL_BYTES = 8000  # It shares one argument of the agent with the page.
-_PIN = "Run `citizen-bot plan pin`."
 
 
 def selector_of(plan: Plan) -> Selector:
@@ -61,7 +61,7 @@ def selector_findings(document: "PlanDocument") -> list[Finding]:
     if plan.selector is None:
         return []
     unpinned = [
-        document.finding("selector-pinned", ("selector", key), f"`{key}` is not pinned.", _PIN)
+        document.finding("selector-pinned", ("selector", key), f"`{key}` is not pinned.", RUN_PIN)
         for key in _PINS
         if getattr(plan.selector, key) is None
     ]
@@ -138,7 +138,7 @@ def dataset_findings(document: "PlanDocument", root: Path) -> list[Finding]:
         return thin_classes(outlines(document.plan, root), document.plan.tasks.path)
     dataset = dataset_of(document.plan, root)
     findings = [
-        document.finding("selector-pinned", ("selector", key), f"`{key}` is now {now}", _PIN)
+        document.finding("selector-pinned", ("selector", key), f"`{key}` is now {now}", RUN_PIN)
         for key, now in _pins(dataset).items()
         if getattr(selector, key) not in (None, now)
     ]

@@ -3,9 +3,14 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from citizen_bot.errors import InputError
+from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.model import Plan
+
+MAX_SHARDS = 256  # The most jobs that GitHub allows in a matrix.
+A = TypeVar("A", bound=str)
 
 
 class Slot(NamedTuple):
@@ -37,9 +42,28 @@ def shard_of(plan: Plan, tasks: Sequence[str], shards: int) -> dict[str, int]:
     return {task: index % shards + 1 for index, task in enumerate(task_order(plan, tasks))}
 
 
+def deal(document: PlanDocument, tasks: Sequence[str], shards: int) -> dict[str, int]:
+    """As `shard_of`, for a run that is about to start with this many shards."""
+    if shards > 1 and document.plan.sequential:
+        raise InputError(
+            f"{document.path} has a sequential design, whose stopping rule must see every "
+            "trial. Run it as one shard."
+        )
+    most = min(len(tasks), MAX_SHARDS)
+    if not 1 <= shards <= most:
+        raise InputError(f"{document.path} cannot run as {shards} shards. Give 1 to {most}.")
+    return shard_of(document.plan, tasks, shards)
+
+
 def stage_of(plan: Plan, tasks: Sequence[str]) -> dict[str, int]:
     """How many of a sequential design's looks come before each task."""
     return {task: looks for looks, stage in enumerate(_stages(plan, tasks)) for task in stage}
+
+
+def rotation(arms: tuple[A, ...], index: int) -> tuple[A, ...]:
+    """The order of a qualification's arms for the case at `index`, from 0."""
+    turn = index % len(arms)
+    return arms[turn:] + arms[:turn]
 
 
 def _stages(plan: Plan, tasks: Sequence[str]) -> list[list[str]]:
@@ -58,8 +82,6 @@ def _interleaved(plan: Plan, tasks: Sequence[str]) -> Iterator[tuple[str, str, i
 
 
 def _rotated(plan: Plan, tasks: Sequence[str]) -> Iterator[tuple[str, str, int]]:
-    arms = list(plan.arms)
     for index, task in enumerate(tasks):
-        turn = index % len(arms)
-        for arm in arms[turn:] + arms[:turn]:
+        for arm in rotation(tuple(plan.arms), index):
             yield task, arm, 1

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from typing import Any, Generic, NamedTuple, TypeVar, get_args
+from typing import Any, Generic, NamedTuple, get_args
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
+from citizen_bot.files import M
 from citizen_bot.findings import Finding
 from citizen_bot.plan.spellings import choices, respelled
 from citizen_bot.plan.yaml_tree import Keys, Node
-
-M = TypeVar("M", bound=BaseModel)
 
 _FIXES = {
     "int": "Write a whole number, with no unit or separator.",

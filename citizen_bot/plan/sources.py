@@ -52,11 +52,7 @@ def is_local(source: Source) -> bool:
 
 
 def fetch(source: Source, root: Path) -> Path:
-    return fetch_copy(source, root).path
-
-
-def fetch_copy(source: Source, root: Path) -> Copy:
-    """The pinned files, and their listing."""
+    """The pinned files."""
     copy = _copy(source, root)
     if copy.digest != source.digest:
         raise CheckFailedError(
@@ -64,7 +60,7 @@ def fetch_copy(source: Source, root: Path) -> Copy:
             f"the plan pins {source.digest or 'none'}. Restore the pinned files or, before the "
             "plan's registered run, run `citizen-bot plan pin`."
         )
-    return copy
+    return copy.path
 
 
 def source_digest(source: Source, root: Path) -> str:

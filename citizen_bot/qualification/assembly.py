@@ -5,6 +5,7 @@ from typing import Any
 
 from citizen_bot.findings import Finding
 from citizen_bot.plan.dataset import CaseIdentity
+from citizen_bot.plan.schedule import rotation
 from citizen_bot.plan.selector import ARMS, ArmName
 from citizen_bot.qualification.figures import comparison, uncertainty
 from citizen_bot.qualification.gates import evaluate, first_failure
@@ -22,12 +23,6 @@ from citizen_bot.qualification.values import total
 TaskResults = Mapping[ArmName, ArmResult]
 
 
-def rotation(index: int) -> tuple[ArmName, ...]:
-    """The order of the arms for the case at `index`, from 0."""
-    turn = index % len(ARMS)
-    return ARMS[turn:] + ARMS[:turn]
-
-
 def build_report(
     tasks: Sequence[tuple[CaseIdentity, TaskResults]],
     selector: SelectorSettings,
@@ -35,7 +30,9 @@ def build_report(
     price_snapshot: Mapping[str, Any],
     warnings: Sequence[Finding],
 ) -> Report:
-    arms = [results[arm] for index, (_, results) in enumerate(tasks) for arm in rotation(index)]
+    arms = [
+        results[arm] for index, (_, results) in enumerate(tasks) for arm in rotation(ARMS, index)
+    ]
     rows = [_row(case, results) for case, results in tasks]
     classes = sorted({row.source_class for row in rows})
     judged: dict[str, Any] = {

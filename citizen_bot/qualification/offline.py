@@ -5,9 +5,9 @@ from typing import Any
 
 from citizen_bot.bundle.observed import Span
 from citizen_bot.plan.dataset import Case, Dataset, canonical_sha256, refusal
-from citizen_bot.plan.selector import PAGE_BYTES, PAGE_LINES, SCORING_ARMS
+from citizen_bot.plan.schedule import rotation
+from citizen_bot.plan.selector import ARMS, PAGE_BYTES, PAGE_LINES, SCORING_ARMS
 from citizen_bot.plan.source_page import SourcePage, first_page, retained
-from citizen_bot.qualification.assembly import rotation
 from citizen_bot.qualification.collect import Observation, collect
 from citizen_bot.qualification.evidence import LOCAL_CONTROL, page_fields
 from citizen_bot.qualification.rendering import control_spans, render
@@ -62,7 +62,7 @@ def _observations(dataset: Dataset, selector: SelectorSettings) -> Iterator[Obse
             fix = "Shorten its source, or collect real observations, which may page it."
             raise refusal(dataset.path, "offline_fixture_must_fit_one_page", problem, fix)
         spans = [Span(**segment._asdict()) for segment in control_spans(page, case.source_class)]
-        for order, arm in enumerate(rotation(index)):
+        for order, arm in enumerate(rotation(ARMS, index)):
             response = tool_response(arm, case, page, spans, selector)
             yield {
                 "task_id": case.task_id,

@@ -9,7 +9,8 @@ from citizen_bot.report.page import Page, present
 from citizen_bot.report.render.console import print_page
 from citizen_bot.report.wording import claims, plan, power, result
 from citizen_bot.report.wording.findings import errors_first
-from citizen_bot.rules.model import Analysis, PowerAnalysis
+from citizen_bot.rules.model import Analysis
+from citizen_bot.rules.power_model import PowerAnalysis
 from citizen_bot.standard.model import Verification
 
 if TYPE_CHECKING:

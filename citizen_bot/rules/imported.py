@@ -15,8 +15,9 @@ from citizen_bot.rules.analysis import amended
 from citizen_bot.rules.campaign import primary_pair
 from citizen_bot.rules.columns import Columns, Table
 from citizen_bot.rules.field import FieldOptions
-from citizen_bot.rules.model import Analysis, Note, PowerAnalysis
+from citizen_bot.rules.model import Analysis, Note
 from citizen_bot.rules.power import plan_power
+from citizen_bot.rules.power_model import PowerAnalysis
 
 
 def analyze_results(

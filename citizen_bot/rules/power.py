@@ -14,8 +14,8 @@ from citizen_bot.plan.task_manifest import TaskManifest
 from citizen_bot.rules.campaign import long_marks, primary_pair
 from citizen_bot.rules.columns import Columns, Table, to_columns
 from citizen_bot.rules.forecast import MAX_TRIALS, Forecast, campaigns_for, family_of, smallest
-from citizen_bot.rules.model import Design, PowerAnalysis, SequentialPower, Spend
 from citizen_bot.rules.pilot import estimate_assumptions
+from citizen_bot.rules.power_model import Design, PowerAnalysis, SequentialPower, Spend
 from citizen_bot.rules.sequential import registered_boundaries
 from citizen_bot.stats.arrays import TAIL
 from citizen_bot.stats.bounded import tasks_for_a_tie

@@ -8,8 +8,8 @@ from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.task_manifest import TaskManifest
 from citizen_bot.rules.campaign import long_marks
-from citizen_bot.rules.model import PowerAnalysis
 from citizen_bot.rules.notes import size_notes
+from citizen_bot.rules.power_model import PowerAnalysis
 from citizen_bot.stats.bounded import tasks_for_a_tie
 
 LOOKS = 20

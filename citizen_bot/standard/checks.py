@@ -15,6 +15,7 @@ from citizen_bot.standard.published import Published
 
 HEADLINE: tuple[Claim, ...] = ("cost", "pass-rate")  # A verdict needs both.
 REBUILD = "Restore the file, or build the bundle again from its run folders: `citizen-bot bundle`."
+ROUNDING_USD = 1e-6  # A sum of costs may pass its limit by this much.
 _SHOWN = 10  # Of each kind, for one check.
 _WORST_FIRST: tuple[Status, ...] = ("broken", "missed", "not-checked", "verified", "not-applicable")
 

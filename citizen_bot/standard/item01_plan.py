@@ -12,6 +12,7 @@ from citizen_bot.plan.deviations import Deviation
 from citizen_bot.plan.document import frozen_part, parse_draft
 from citizen_bot.plan.prose_checks import prose_findings
 from citizen_bot.standard.checks import (
+    ROUNDING_USD,
     Checks,
     Examine,
     Note,
@@ -23,7 +24,6 @@ from citizen_bot.standard.evidence import Evidence, Trial
 
 CHECKS = Checks()
 _AGAIN = "Merge a new plan by pull request, and run it afterwards."
-_ROUNDING_USD = 1e-6
 
 
 class _Repository(BaseModel):
@@ -212,5 +212,5 @@ def _start_stands(trial: Trial) -> Iterator[Note]:
 @CHECKS.add("budget-sliced", "recomputed", "The shards' slices stay within the campaign budget.")
 def _budget_sliced(evidence: Evidence) -> Iterator[Note]:
     last, budget = evidence.bundle.ticket.starts[-1], evidence.bundle.document.campaign_usd
-    if (granted := sum(last.budgets_usd) + last.forfeited_usd) > budget + _ROUNDING_USD:
+    if (granted := sum(last.budgets_usd) + last.forfeited_usd) > budget + ROUNDING_USD:
         yield broken(f"The slices come to ${granted:,.2f}; the budget is ${budget:,.2f}.", TICKET)

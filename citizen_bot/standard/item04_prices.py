@@ -8,13 +8,12 @@ from citizen_bot.bundle.charge import charge
 from citizen_bot.bundle.index import PLAN, TICKET
 from citizen_bot.bundle.record import Reply, Request
 from citizen_bot.plan.model_checks import price_findings
-from citizen_bot.standard.checks import Checks, Note, broken, missed
+from citizen_bot.standard.checks import ROUNDING_USD, Checks, Note, broken, missed
 from citizen_bot.standard.evidence import Evidence, Trial
 from citizen_bot.standard.published import Published
 from citizen_bot.standard.restated import row_notes
 
 CHECKS = Checks()
-_ROUNDING_USD = 1e-6
 _REPORT_IT = "The gateway should have refused this. Report it as a fault of citizen-bot."
 
 
@@ -66,7 +65,7 @@ def _trial_cap(trial: Trial) -> Iterator[Note]:
     for entry in trial.record.events:
         if isinstance(entry, Request):
             requests[entry.number] = entry
-            if spent > plan.budget.trial_usd + _ROUNDING_USD:
+            if spent > plan.budget.trial_usd + ROUNDING_USD:
                 cap = f"its cap of ${plan.budget.trial_usd:g}"
                 yield missed(f"Request {entry.number} came after {cap}", trial.file, _REPORT_IT)
                 return
@@ -83,6 +82,6 @@ def _budget(evidence: Evidence) -> Iterator[Note]:
         costs[judgment.shard].append(judgment.cost_low_usd)
     # A resume may hand what one shard left unspent to another, but never what it spent.
     for shard, limit in enumerate(evidence.bundle.ticket.starts[-1].budgets_usd, 1):
-        if (spent := math.fsum(costs[shard])) > limit + _ROUNDING_USD:
+        if (spent := math.fsum(costs[shard])) > limit + ROUNDING_USD:
             message = f"Shard {shard} spent ${spent:,.4f}, and its slice was ${limit:,.4f}"
             yield missed(message, TICKET, _REPORT_IT)

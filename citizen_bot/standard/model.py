@@ -11,14 +11,13 @@ from citizen_bot.findings import Finding
 from citizen_bot.model import Commit, Digest, Model
 from citizen_bot.plan.model import Plan
 from citizen_bot.qualification.report import Report
-from citizen_bot.rules.model import Analysis
+from citizen_bot.rules.model import Analysis, Verdict
 from citizen_bot.standard.judge_model import Judging
 
 # Recomputed from the bundle's raw material, recorded by GitHub, or declared by the author.
 Basis = Literal["recomputed", "github", "declared"]
 # "missed" is an honest shortfall. "broken" means that the bundle contradicts itself.
 Status = Literal["verified", "missed", "broken", "not-applicable", "not-checked"]
-Verdict = Literal["supported", "not-supported", "inconclusive"]
 Claim = Literal["cost", "pass-rate", "judged-outcome", "unseen-tasks"]
 
 

@@ -16,7 +16,7 @@ from citizen_bot.plan.sources import is_local, sources_in
 from citizen_bot.plan.task_manifest import TaskManifest
 from citizen_bot.plan.tree import inside
 from citizen_bot.redaction import mask_credentials
-from citizen_bot.rules.model import PowerAnalysis
+from citizen_bot.rules.power_model import PowerAnalysis
 
 # What only a claim needs. An exploratory run makes none.
 _CONFIRMATORY = {

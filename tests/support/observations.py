@@ -5,8 +5,9 @@ import json
 from citizen_bot.bundle.observed import Span
 from citizen_bot.demo.qualification_dataset import write_dataset
 from citizen_bot.plan.dataset import canonical_sha256, load_dataset
+from citizen_bot.plan.schedule import rotation
+from citizen_bot.plan.selector import ARMS
 from citizen_bot.plan.source_page import SourcePage, fitting
-from citizen_bot.qualification.assembly import rotation
 from citizen_bot.qualification.collect import collect
 from citizen_bot.qualification.offline import tool_response
 from citizen_bot.qualification.rendering import control_spans
@@ -115,7 +116,7 @@ def observations(dataset, selector=JEV, paging=page_of, scoring=as_noise):
     for index, each in enumerate(dataset.cases):
         page = paging(dataset.read(each))
         spans = scoring(page, each.source_class)
-        for order, arm in enumerate(rotation(index)):
+        for order, arm in enumerate(rotation(ARMS, index)):
             yield observation(each, arm, order, page, spans, selector)
 
 

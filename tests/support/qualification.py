@@ -6,7 +6,7 @@ from citizen_bot.bundle import record as entry
 from citizen_bot.bundle.audit import Audit
 from citizen_bot.bundle.observed import Material, Observed
 from citizen_bot.campaign.assemble import assemble
-from citizen_bot.campaign.qualification_privacy import without_text
+from citizen_bot.campaign.qualification.privacy import without_text
 from citizen_bot.demo.qualification_dataset import write_dataset
 from citizen_bot.plan.dataset_place import dataset_of
 from citizen_bot.plan.source_page import first_page

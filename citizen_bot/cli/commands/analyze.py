@@ -1,10 +1,11 @@
-"""`citizen-bot analyze`"""
+"""citizen-bot analyze"""
 
 from typing import Annotated
 
 import typer
 
 from citizen_bot.cli import importing
+from citizen_bot.cli.options import Json
 from citizen_bot.errors import InputError
 
 app = typer.Typer()
@@ -59,7 +60,7 @@ def analyze(
     period: Period = None,
     covariate: Covariate = None,
     triggered: Triggered = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Statistics for results made elsewhere. Always exploratory."""
     from citizen_bot.plan.design import MARGIN

@@ -1,17 +1,21 @@
+"""citizen-bot audit"""
+
 import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from citizen_bot.cli.options import PlanPath
 
 app = typer.Typer()
 
 
 @app.command()
 def audit(
-    plan: Annotated[Path, typer.Argument(help="The plan's file.")],
+    plan: PlanPath,
     task: Annotated[
-        list[str] | None, typer.Option(help="Audit only this task. May be given again.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Audit only this task. May be given again."),
     ] = None,
 ) -> None:
     """Prove a plan's tasks and arms, with no model call."""

@@ -1,4 +1,4 @@
-"""`citizen-bot bundle`"""
+"""citizen-bot bundle"""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +11,7 @@ app = typer.Typer()
 @app.command()
 def bundle(
     run_dirs: Annotated[
-        list[Path], typer.Argument(metavar="RUN_DIR...", help="Shards, or a folder of them.")
+        list[Path], typer.Argument(metavar="RUN_DIR", help="Shards, or a folder of them.")
     ],
     out: Annotated[
         Path | None,
@@ -20,7 +20,7 @@ def bundle(
 ) -> None:
     """Join the shards of a run, whole or partial, into a bundle."""
     from citizen_bot.campaign.assemble import assemble
-    from citizen_bot.campaign.shards import project_root
+    from citizen_bot.campaign.gather import project_root
     from citizen_bot.github.ledger import record_bundle
     from citizen_bot.report.terminal import show_verification
     from citizen_bot.standard.verify import verify

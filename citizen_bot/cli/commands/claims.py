@@ -5,15 +5,17 @@ from typing import Annotated
 
 import typer
 
+from citizen_bot.cli.options import Json
+
 app = typer.Typer()
 
 
 @app.command()
 def claims(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Markdown files.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="Markdown files.")],
+    as_json: Json = False,
 ) -> None:
-    """Check the claims in Markdown files against the bundles they link to."""
+    """Check claims in Markdown against the bundles they link to."""
     from citizen_bot.github.release import review_files
     from citizen_bot.report.terminal import show_claims
 

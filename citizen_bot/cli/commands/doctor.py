@@ -1,3 +1,5 @@
+"""citizen-bot doctor"""
+
 import os
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +12,7 @@ app = typer.Typer()
 @app.command()
 def doctor(
     plan: Annotated[
-        Path | None, typer.Argument(help="Also check this plan's image and keys.")
+        Path | None, typer.Argument(metavar="PLAN", help="Also check this plan's image and keys.")
     ] = None,
 ) -> None:
     """Say whether this machine can run trials, and what to fix."""

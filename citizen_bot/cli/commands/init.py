@@ -14,7 +14,7 @@ def init(
         str, typer.Option(metavar="OWNER/REPO@REF", help="Where the Action is, best by commit.")
     ],
 ) -> None:
-    """Write the workflows, a starter plan and a starter task into this repository."""
+    """Write the workflows, a starter plan and a starter task here."""
     from citizen_bot.github import scaffold
 
     for line in scaffold.initialise(Path.cwd(), action):

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 import typer
 
+from citizen_bot.cli.options import BundlePath
+
 app = typer.Typer()
 labels = typer.Typer(no_args_is_help=True, help="Have people label a sample of a judge's answers.")
 app.add_typer(labels, name="labels")
-
-BundlePath = Annotated[Path, typer.Argument(metavar="BUNDLE", help="A judged run's bundle.")]
 
 
 @labels.command("export")
@@ -17,7 +17,7 @@ def export(
     bundle: BundlePath,
     sheet: Annotated[Path, typer.Argument(metavar="SHEET", help="The CSV file to write.")],
 ) -> None:
-    """Write the plan's sample as a spreadsheet with no arms and no verdicts."""
+    """Write the sample as a spreadsheet, with no arms or verdicts."""
     from citizen_bot.campaign.labelling import export_sample
 
     count = export_sample(bundle, sheet)

@@ -1,4 +1,4 @@
-"""`citizen-bot plan new|pin|check|power`"""
+"""citizen-bot plan new|pin|check|power"""
 
 import sys
 from pathlib import Path
@@ -7,19 +7,17 @@ from typing import Annotated
 import typer
 
 from citizen_bot.cli import importing
+from citizen_bot.cli.options import Json, PlanPath
 from citizen_bot.errors import InputError
 
 app = typer.Typer()
 plan = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(plan, name="plan", help="Draft, pin, check and size a plan.")
 
-PlanPath = Annotated[Path, typer.Argument(metavar="PLAN", help="A plan's Markdown file.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
 
 @plan.command()
 def new(
-    name: Annotated[str, typer.Argument(help="A few words, such as lean-prompts.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A few words, such as lean-prompts.")],
     agent: Annotated[
         str, typer.Option(help="claude-code, codex, mini-swe-agent or command.")
     ] = "claude-code",

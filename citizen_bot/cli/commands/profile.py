@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from citizen_bot.cli.options import Json
+
 app = typer.Typer()
 
 
@@ -21,9 +23,9 @@ def profile(
     selector: Annotated[
         Path | None, typer.Option(help="The settings of the selector that would run.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
-    """Answer `select` if a profile covers a workload, or else `off` and why, with exit 1."""
+    """Say if a profile covers a workload. Prints `select`, or `off` and why with exit 1."""
     from citizen_bot.files import MIB, read_json
     from citizen_bot.qualification.profile import check_profile
     from citizen_bot.qualification.settings import read_settings

@@ -2,10 +2,11 @@
 
 import sys
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from citizen_bot.cli.options import BundlePath
 
 app = typer.Typer()
 
@@ -17,7 +18,7 @@ class Format(StrEnum):
 
 @app.command()
 def report(
-    bundle: Annotated[Path, typer.Argument(help="The bundle's folder.")],
+    bundle: BundlePath,
     kind: Annotated[
         Format,
         typer.Option(

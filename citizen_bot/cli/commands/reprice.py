@@ -1,20 +1,22 @@
-"""`citizen-bot reprice`"""
+"""citizen-bot reprice"""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from citizen_bot.cli.options import BundlePath, Json
+
 app = typer.Typer()
 
 
 @app.command()
 def reprice(
-    bundle: Annotated[Path, typer.Argument(help="A bundle's folder.")],
+    bundle: BundlePath,
     prices: Annotated[
         Path, typer.Option(metavar="FILE", help="A price table in YAML or JSON, or another plan.")
     ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Show a bundle's figures at other prices, as a hypothetical."""
     from citizen_bot.standard import reprice as repricer

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from citizen_bot.cli.options import PlanPath
 from citizen_bot.errors import InputError
 
 app = typer.Typer()
@@ -14,7 +15,7 @@ app = typer.Typer()
 
 @app.command()
 def run(
-    plan: Annotated[Path, typer.Argument(help="The plan's file.")],
+    plan: PlanPath,
     exploratory: Annotated[
         bool, typer.Option("--exploratory", help="Run with no merged plan. It backs no claim.")
     ] = False,

@@ -1,17 +1,18 @@
-"""`citizen-bot verify`"""
+"""citizen-bot verify"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from citizen_bot.cli.options import BundlePath, Json
 
 app = typer.Typer()
 
 
 @app.command()
 def verify(
-    bundle: Annotated[Path, typer.Argument(help="A bundle's folder.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    bundle: BundlePath,
+    as_json: Json = False,
     online: Annotated[
         bool, typer.Option("--online", help="Also ask GitHub to confirm what it recorded.")
     ] = False,

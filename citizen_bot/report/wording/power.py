@@ -16,7 +16,7 @@ from citizen_bot.report.page import (
     say,
 )
 from citizen_bot.report.wording.designs import as_yaml
-from citizen_bot.rules.model import Design, PowerAnalysis
+from citizen_bot.rules.power_model import Design, PowerAnalysis
 
 
 def power_page(power: PowerAnalysis) -> Page:

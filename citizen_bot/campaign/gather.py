@@ -14,12 +14,14 @@ from citizen_bot.plan.document import repository_root
 _DEEPEST = 4  # From a repository's root to a shard's folder.
 
 
-class Shard(NamedTuple):
+class Found(NamedTuple):
+    """A shard's run folder."""
+
     path: Path
     ticket: Ticket
 
 
-def find_shards(folders: Iterable[Path]) -> list[Shard]:
+def find_shards(folders: Iterable[Path]) -> list[Found]:
     """The run folders at or below these, each once. The last has the newest ticket."""
     found: dict[Path, Path] = {}
     for folder in folders:
@@ -29,7 +31,7 @@ def find_shards(folders: Iterable[Path]) -> list[Shard]:
                 "a bundle. Runs are kept under .citizen-bot/runs/."
             )
         found |= {path.resolve(): path for path in here}
-    shards = [Shard(p, read_model(Ticket, p / index.TICKET, 64 * MIB)) for p in found.values()]
+    shards = [Found(p, read_model(Ticket, p / index.TICKET, 64 * MIB)) for p in found.values()]
     if startless := [shard.path for shard in shards if not shard.ticket.starts]:
         raise InputError(f"{startless[0] / index.TICKET}: it names no start. Restore the file.")
     shards.sort(key=lambda shard: (len(shard.ticket.starts), shard.ticket.starts[-1].at))
@@ -72,7 +74,7 @@ def _identity(ticket: Ticket) -> tuple[object, ...]:
     return index.bundle_name(ticket.plan_path, ticket), start.plan, len(start.budgets_usd)
 
 
-def handed_on(shards: Sequence[Shard]) -> dict[str, Path]:
+def handed_on(shards: Sequence[Found]) -> dict[str, Path]:
     """The records and attachments that go into the bundle as they are, by their path in it."""
     files: dict[str, Path] = {}
     for shard in shards:

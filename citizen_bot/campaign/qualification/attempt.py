@@ -17,8 +17,8 @@ from citizen_bot.campaign import bench as benches
 from citizen_bot.campaign.attempt import Prelude, Shell, run_agent
 from citizen_bot.campaign.audit import audit
 from citizen_bot.campaign.journal import RecordWriter
-from citizen_bot.campaign.qualification_privacy import without_text
-from citizen_bot.campaign.qualification_selector import score
+from citizen_bot.campaign.qualification.privacy import without_text
+from citizen_bot.campaign.qualification.selector import score
 from citizen_bot.campaign.rig import Rig
 from citizen_bot.errors import CheckFailedError
 from citizen_bot.gateway.server import Gateway

@@ -1,0 +1,1 @@
+"""Running a qualification: its attempts, its selector, and what stays private."""
