@@ -1,11 +1,13 @@
 from collections import Counter
 from itertools import product
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from citizen_bot.errors import InputError
 from citizen_bot.plan.document import parse_plan
-from citizen_bot.plan.schedule import schedule, shard_of, stage_of
+from citizen_bot.plan.schedule import deal, schedule, shard_of, stage_of
 from tests.support.plans import plan_text
 
 
@@ -44,3 +46,11 @@ def test_a_sequential_design_finishes_each_look_before_the_next():
     assert [stage[slot.task] for slot in schedule(plan, names(10))] == [0] * 30 + [1] * 40 + [
         2
     ] * 30
+
+
+@pytest.mark.parametrize(("tasks", "most"), [(3, 3), (300, 256)])
+def test_a_run_has_no_more_shards_than_tasks_or_than_github_allows(tasks, most):
+    document = parse_plan(plan_text().encode(), "p.md")
+    assert max(deal(document, names(tasks), most).values()) == most
+    with pytest.raises(InputError, match=f"Give 1 to {most}"):
+        deal(document, names(tasks), most + 1)

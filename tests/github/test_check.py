@@ -59,6 +59,15 @@ def test_a_plan_gets_one_comment_that_follows_each_push(github, plan, root):
     assert github.check(pull).code == 0 and "no longer holds anything" in comment.body
 
 
+def test_more_plans_than_the_limit_fail_the_check_unread(github, plan, root):
+    for number in range(50):
+        shutil.copy(plan, plan.with_stem(f"2027-01-02-copy-{number}"))
+    pull = github.open_pull(root)
+    assert github.check(pull).code == 1
+    [comment] = github.comments(pull)
+    assert "over 50 plans and bundles" in comment.body
+
+
 def test_a_pull_request_with_nothing_for_us_passes_silently(github, root):
     for name in ("plans/2027-01-01-roadmap.md", "plans/README.md", "bundles/app/main.js"):
         (root / name).parent.mkdir(parents=True, exist_ok=True)

@@ -135,12 +135,13 @@ def test_bad_usage_writes_nothing(campaign, tmp_path, more, message):
         ("observations", b'[{"arm": 1, "arm": 2}]', "duplicate key"),
         ("observations", b'[{"primary_usage": 5}]', "primary_usage is neither an object nor null"),
         ("observations", b'[{"a":' + b"[" * 100_000, "nested too deeply"),
+        ("observations", b'[{"a": "' + b"x" * (17 << 20) + b'"}]', "at most 16 MiB"),
         ("observations", "[]".encode("utf-16"), "not UTF-8"),
         ("provenance", b"[]", "not a JSON object"),
         ("provenance", b'{"a":' + b"[" * 300 + b"]" * 300 + b"}", "nested more than 32"),
         ("prices", b"{,}", "not valid JSON"),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: str(value[:30]),
 )
 def test_a_malformed_file_gives_a_message(tmp_path, name, content, message):
     arguments = Campaign(tmp_path, [case(1)]).arguments()

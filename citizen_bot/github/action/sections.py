@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -41,11 +42,9 @@ class Section(NamedTuple):
 
 
 def sections(proposal: Proposal, origin: Origin, repository: str) -> list[Section]:
-    work = list(_work(proposal, origin, repository))
+    work = list(islice(_work(proposal, origin, repository), MAX_SECTIONS + 1))
     if len(work) > MAX_SECTIONS:
-        raise CitizenError(
-            f"It changes {len(work)} plans and bundles; the limit is {MAX_SECTIONS}. Split it."
-        )
+        raise CitizenError(f"It changes over {MAX_SECTIONS} plans and bundles. Split it.")
     return [_guarded(subject, make, origin) for subject, make in work]
 
 
