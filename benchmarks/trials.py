@@ -7,6 +7,9 @@ agent with no network and no stop grace. The floor starts a relay, an agent and 
 and a volume for each trial, and does nothing else. After one run each to warm up, the three take
 turns, and the median of three rounds counts.
 
+Then citizen-bot and Harbor do the same, one at a time, with a repository of 5,000 files in the
+image's working directory. Harbor works on it in place; we copy it for the agent and for the check.
+
 Harbor and Compose are installed once into citizen-bot's cache folder, which needs micromamba.
 """
 
@@ -17,7 +20,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks.measure import CITIZEN_BOT, Figure, conclude, measure_process
@@ -25,11 +28,13 @@ from citizen_bot.demo.scripted import ScriptedModel, Turn
 from citizen_bot.files import cache_dir
 from citizen_bot.sandbox.engine import connect
 from citizen_bot.sandbox.local_image import python_image
-from tests.support.plans import write_experiment, write_task
+from tests.support.plans import write_experiment, write_files, write_task
 
 TRIALS = 12
 ROUNDS = 3
+REPOSITORY_FILES = 5000
 HARBOR = "0.26.0"
+Contender = Callable[[Path, str, int], float]
 COMPOSE = "services:\n  main:\n    network_mode: none\n    stop_grace_period: 0s\n"
 
 
@@ -43,6 +48,15 @@ def install_harbor() -> Path:
         pip = [prefix / "bin/python", "-m", "pip", "install", "-q"]
         subprocess.run([*pip, f"harbor=={HARBOR}"], check=True)
     return prefix
+
+
+def with_repository(image: str) -> str:
+    tag = "citizen-bot-benchmark:repository"
+    with tempfile.TemporaryDirectory() as context:
+        files = {f"tmp/{n // 50}/{n}.py": f"x = {n}\n" * 400 for n in range(REPOSITORY_FILES)}
+        write_files(Path(context), files | {"Dockerfile": f"FROM {image}\nCOPY tmp /tmp\n"})
+        connect().build(Path(context), "the benchmark", tag, timeout=600)
+    return tag
 
 
 def task_in(root: Path, image: str) -> Path:
@@ -94,9 +108,24 @@ def floor(root: Path, image: str, at_once: int) -> float:
     return measure_process([sys.executable, "-I", script, image, TRIALS, at_once], root).seconds
 
 
-def per_trial(contender: Callable[[Path, str, int], float], image: str, at_once: int) -> float:
+def per_trial(contender: Contender, image: str, at_once: int) -> float:
     with tempfile.TemporaryDirectory() as root:
         return contender(Path(root), image, at_once) / TRIALS
+
+
+def medians(contenders: Sequence[Contender], image: str, at_once: int) -> list[float]:
+    rounds = [[per_trial(each, image, at_once) for each in contenders] for _ in range(ROUNDS)]
+    return list(map(statistics.median, zip(*rounds, strict=True)))
+
+
+def on_a_repository(image: str) -> list[Figure]:
+    own, of_harbor = medians((ours, harbor), with_repository(image), 1)
+    size = f"{REPOSITORY_FILES:,} files"
+    return [
+        Figure(f"citizen-bot, {size}", own, "s a trial"),
+        Figure(f"Harbor, {size}", of_harbor, "s a trial"),
+        Figure(f"over Harbor, {size}", own / of_harbor, "times"),
+    ]
 
 
 def main() -> None:
@@ -105,8 +134,7 @@ def main() -> None:
         per_trial(contender, image, 2)
     times, ratios = [], []
     for at_once in (1, 2):
-        rounds = [[per_trial(each, image, at_once) for each in contenders] for _ in range(ROUNDS)]
-        own, of_harbor, of_floor = map(statistics.median, zip(*rounds, strict=True))
+        own, of_harbor, of_floor = medians(contenders, image, at_once)
         pace = f"{at_once} at a time"
         times += [
             Figure(f"{name}, {pace}", seconds, "s a trial")
@@ -116,7 +144,7 @@ def main() -> None:
             Figure(f"over Harbor, {pace}", own / of_harbor, "times", at_most=1 / 3),
             Figure(f"over the floor, {pace}", own / of_floor, "times", at_most=1.35),
         ]
-    conclude(*times, *ratios)
+    conclude(*on_a_repository(image), *times, *ratios)
 
 
 if __name__ == "__main__":
