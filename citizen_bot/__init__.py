@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from citizen_bot.report.stored import verify
     from citizen_bot.rules.adhoc import analyze
 
-__version__ = "0.1.0"
+__version__ = "0.1.1"
 __all__ = ["CitizenError", "analyze", "check_profile", "verify"]
 
 _HOMES = {

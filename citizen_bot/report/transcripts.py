@@ -38,7 +38,7 @@ def _facts(row: Row) -> str:
         "" if row.outcome == "completed" else row.outcome,
         numbers.usd_between(row.cost_low_usd, row.cost_high_usd),
         numbers.count(row.requests, "request"),
-        "" if row.agent_seconds is None else f"{row.agent_seconds:,.1f} s",
+        "" if row.agent_seconds is None else f"{row.agent_seconds:,.1f}\u00a0s",
         "fallback model" if row.fallback else "",
         row.detail[:300],
     ]
