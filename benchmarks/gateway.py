@@ -20,14 +20,14 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 from benchmarks.measure import Figure, conclude
-from citizen_bot.campaign.journal import RecordWriter
+from citizen_bot.core.redaction import Redactor
 from citizen_bot.demo import scripted_wire
 from citizen_bot.demo.scripted import ScriptedModel, Turn
 from citizen_bot.gateway.client import connection_to
 from citizen_bot.gateway.keys import Route
 from citizen_bot.gateway.purse import Purse
 from citizen_bot.gateway.server import Gateway
-from citizen_bot.redaction import Redactor
+from citizen_bot.run.journal import RecordWriter
 from tests.support.gateway import KEY, gateway_plan
 
 STREAMS = 64

@@ -21,7 +21,7 @@ import requests
 
 import citizen_bot
 from benchmarks.measure import CITIZEN_BOT, Figure, conclude
-from citizen_bot.prices import Usage
+from citizen_bot.core.prices import Usage
 from citizen_bot.sandbox.engine import connect
 from citizen_bot.sandbox.local_image import python_image
 from tests.support.plans import write_experiment

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from citizen_bot.errors import CitizenError
+    from citizen_bot.core.errors import CitizenError
     from citizen_bot.qualification.profile import check_profile
     from citizen_bot.report.stored import verify
     from citizen_bot.rules.adhoc import analyze
@@ -13,7 +13,7 @@ __version__ = "0.1.1"
 __all__ = ["CitizenError", "analyze", "check_profile", "verify"]
 
 _HOMES = {
-    "CitizenError": "errors",
+    "CitizenError": "core.errors",
     "analyze": "rules.adhoc",
     "check_profile": "qualification.profile",
     "verify": "report.stored",

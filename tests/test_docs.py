@@ -14,13 +14,13 @@ import typer
 import citizen_bot
 from citizen_bot.bundle.read import open_bundle
 from citizen_bot.cli.app import app
+from citizen_bot.core.git import git
+from citizen_bot.core.prices import Usage
 from citizen_bot.demo.scripted import Call, ScriptedModel, Turn
-from citizen_bot.git import git
 from citizen_bot.github import ledger
 from citizen_bot.github.history import History
 from citizen_bot.plan.draft import IMAGE
 from citizen_bot.plan.vendor import VENDOR_APIS
-from citizen_bot.prices import Usage
 from tests.support import manual
 from tests.support.bench import KEY
 from tests.support.bundles import build_bundle

@@ -18,7 +18,7 @@ from citizen_bot.agents.adapter import (
 )
 from citizen_bot.agents.events import events
 from citizen_bot.bundle.record import AgentReport
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.plan.model import PLUGIN_MANIFEST, Agent
 from citizen_bot.plan.vendor import ModelSpec
 

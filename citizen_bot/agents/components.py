@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from citizen_bot.agents.adapter import COMPONENTS_DIR, Fetched, Placement
-from citizen_bot.errors import InputError
-from citizen_bot.files import MIB, read_bytes, read_json
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import MIB, read_bytes, read_json
 from citizen_bot.plan.model import CANNOT_LOAD, Kind
 
 CONFIG_LIMIT = 4 * MIB

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from citizen_bot.errors import CheckFailedError
-from citizen_bot.git import git, git_bytes
+from citizen_bot.core.errors import CheckFailedError
+from citizen_bot.core.git import git, git_bytes
 
 _PARENT = re.compile(rb"^parent ([0-9a-f]{40})$", re.MULTILINE)
 _TREE = re.compile(rb"tree ([0-9a-f]{40})\n")

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from citizen_bot.bundle.record import Check
 from citizen_bot.bundle.reward import RewardError, reward_of
-from citizen_bot.findings import Finding
-from citizen_bot.model import Digest, Model
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.model import Digest, Model
 
 _EXCLUDE = "or list the task under `tasks.exclude` with the reason."
 _QUOTED = 400  # Characters of a check's output.

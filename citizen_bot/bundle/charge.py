@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from citizen_bot.bundle.record import Reply, Request
-from citizen_bot.errors import CheckFailedError
-from citizen_bot.prices import TOKEN_CLASSES, ModelPrice, PriceTable, Usage, is_snapshot_of
+from citizen_bot.core.errors import CheckFailedError
+from citizen_bot.core.prices import TOKEN_CLASSES, ModelPrice, PriceTable, Usage, is_snapshot_of
 
 
 class Charge(NamedTuple):

@@ -12,10 +12,10 @@ from citizen_bot.bundle.record import AgentReport, Check, Exit, Finish, Launch, 
 from citizen_bot.bundle.records import Record
 from citizen_bot.bundle.reward import RewardError, reward_of
 from citizen_bot.bundle.row import ERRORS, Outcome, Row
-from citizen_bot.errors import CheckFailedError
+from citizen_bot.core.errors import CheckFailedError
+from citizen_bot.core.prices import TOKEN_CLASSES, PriceTable, is_snapshot_of
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.vendor import ModelSpec
-from citizen_bot.prices import TOKEN_CLASSES, PriceTable, is_snapshot_of
 
 __all__ = ["RewardError", "cost_bounds", "derive_row", "reward_of"]
 

@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from citizen_bot.bundle.run import Stop, Ticket
-from citizen_bot.model import Digest, Model
+from citizen_bot.core.model import Digest, Model
 
 FORMAT = 1
 INDEX = "bundle.json"

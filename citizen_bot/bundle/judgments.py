@@ -15,9 +15,9 @@ from citizen_bot.bundle.derive import cost_bounds
 from citizen_bot.bundle.questions import QUESTIONS, Case, Prompt, Question, decision
 from citizen_bot.bundle.record import Exit, Message, Reply, Request
 from citizen_bot.bundle.records import Record, read_record
+from citizen_bot.core.prices import PriceTable
 from citizen_bot.plan.judge import Judge
 from citizen_bot.plan.schedule import shuffled
-from citizen_bot.prices import PriceTable
 
 FOLDER = "judging/trials"
 MOST_REPLIES = 3  # After this many without a decision, the question stays undecided.

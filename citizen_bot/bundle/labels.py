@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from citizen_bot.bundle.index import FIGURES, REPORT, ROWS
-from citizen_bot.model import Model, Text
+from citizen_bot.core.model import Model, Text
 
 LABELS = "judging/labels.json"
 ORIGINAL_INDEX = "judging/unlabelled.json"  # The original's bundle.json, byte for byte.

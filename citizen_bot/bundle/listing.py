@@ -8,10 +8,10 @@ from pathlib import Path
 from citizen_bot.bundle.index import ATTACHMENT, FORMAT, INDEX, RECORD, REQUIRED, Index
 from citizen_bot.bundle.pieces import PIECE_BYTES
 from citizen_bot.bundle.strict import strict_json
-from citizen_bot.errors import CheckFailedError, InputError
-from citizen_bot.files import MIB, read_text, validate
-from citizen_bot.findings import Finding
-from citizen_bot.hashing import digest, file_digest
+from citizen_bot.core.errors import CheckFailedError, InputError
+from citizen_bot.core.files import MIB, read_text, validate
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.hashing import digest, file_digest
 
 MAX_FILES = 250_000
 MAX_INDEX_BYTES = 32 * MIB

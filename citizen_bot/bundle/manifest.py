@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from citizen_bot.errors import CheckFailedError
-from citizen_bot.hashing import canonical_digest
-from citizen_bot.model import Digest, Model
+from citizen_bot.core.errors import CheckFailedError
+from citizen_bot.core.hashing import canonical_digest
+from citizen_bot.core.model import Digest, Model
 from citizen_bot.plan import tree
 
 

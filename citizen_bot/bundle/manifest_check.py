@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations, islice
 
 from citizen_bot.bundle.manifest import ArmManifest, Installed, Manifests, listing_digest
-from citizen_bot.findings import Finding
+from citizen_bot.core.findings import Finding
 from citizen_bot.plan.model import Plan
 
 _SHOWN = 10  # Files named for each arm, or pair of arms.

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from citizen_bot.model import Count, Digest, Model, Share
+from citizen_bot.core.model import Count, Digest, Model, Share
 from citizen_bot.plan.dataset import Case
 from citizen_bot.plan.source_page import LineRange, SourcePage
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from itertools import count, takewhile
 from pathlib import Path
 
-from citizen_bot.errors import InputError
-from citizen_bot.files import MIB
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import MIB
 
 PIECE_BYTES = 40 * MIB  # GitHub warns at 50 MiB and refuses 100.
 

@@ -22,12 +22,12 @@ from citizen_bot.bundle.pieces import read_whole
 from citizen_bot.bundle.records import Record, read_record, record_name
 from citizen_bot.bundle.run import Stop, Ticket
 from citizen_bot.bundle.strict import strict_json
-from citizen_bot.errors import InputError
-from citizen_bot.files import MIB, M, decode, validate
-from citizen_bot.findings import Finding
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import MIB, M, decode, validate
+from citizen_bot.core.findings import Finding
 from citizen_bot.plan.document import PlanDocument, parse_plan
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.task_manifest import TaskEntry, TaskManifest
+from citizen_bot.tasks.manifest import TaskEntry, TaskManifest
 
 MAX_DOCUMENT_BYTES = 128 * MIB  # Any file but a record, all its pieces told.
 MAX_TRIALS = 100_000

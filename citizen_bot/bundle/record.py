@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, Field, JsonValue
 
 from citizen_bot.bundle.observed import Observed
-from citizen_bot.model import Count, Digest, Model
-from citizen_bot.prices import Usage
+from citizen_bot.core.model import Count, Digest, Model
+from citizen_bot.core.prices import Usage
 
 Channel = Literal["agent", "selector", "judge"]
 Ending = Literal[

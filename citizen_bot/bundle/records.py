@@ -19,8 +19,8 @@ from pydantic import RootModel, TypeAdapter, ValidationError
 from citizen_bot.bundle.pieces import read_pieces
 from citizen_bot.bundle.record import Entry, Message, Output, Reply, Request, Start
 from citizen_bot.bundle.strict import strict_json
-from citizen_bot.errors import InputError
-from citizen_bot.files import MIB, decode, validate
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import MIB, decode, validate
 
 MAX_RECORD_BYTES = 512 * MIB  # Unpacked.
 MAX_LINE_BYTES = 80 * MIB

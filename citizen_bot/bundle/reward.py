@@ -1,8 +1,8 @@
 """The reward that a task's check left behind."""
 
 from citizen_bot.bundle.record import Check
-from citizen_bot.errors import InputError
-from citizen_bot.files import parse_json
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import parse_json
 
 MAX_REWARD_BYTES = 64 << 10
 

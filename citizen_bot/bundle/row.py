@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import AwareDatetime, Field
 
 from citizen_bot.bundle.record import Ending
-from citizen_bot.model import Count, Digest, Model, Usd
-from citizen_bot.prices import Usage
+from citizen_bot.core.model import Count, Digest, Model, Usd
+from citizen_bot.core.prices import Usage
 
 Outcome = Ending | Literal["check-error", "contaminated"]
 

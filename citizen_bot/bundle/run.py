@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field, JsonValue
 
-from citizen_bot.model import Commit, Digest, Model, Usd
+from citizen_bot.core.model import Commit, Digest, Model, Usd
 
 StopReason = Literal["complete", "rule", "budget", "paused", "interrupted", "failed"]
 

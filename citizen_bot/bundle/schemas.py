@@ -14,7 +14,7 @@ from citizen_bot.bundle.record import Entry
 from citizen_bot.bundle.row import Row
 from citizen_bot.bundle.run import Ticket
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.task_manifest import TaskManifest
+from citizen_bot.tasks.manifest import TaskManifest
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 _MODELS: dict[str, Any] = {

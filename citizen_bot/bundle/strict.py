@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from citizen_bot.errors import InputError
-from citizen_bot.files import parse_json
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import parse_json
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 

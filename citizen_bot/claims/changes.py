@@ -8,11 +8,11 @@ from pathlib import Path
 
 from citizen_bot.claims.check import Made, Notes, claims_in, read_notes
 from citizen_bot.claims.release import Measured
-from citizen_bot.errors import InputError
-from citizen_bot.git import GitError, git, git_bytes
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.git import GitError, git, git_bytes
 from citizen_bot.plan.model import Component
 from citizen_bot.plan.sources import is_local, source_digest
-from citizen_bot.standard.model import Run
+from citizen_bot.verifier.model import Run
 
 _MARKDOWN = (".md", ".mdx", ".markdown")
 _NOT_NOTES = ("plans/", "bundles/")  # Hypotheses and generated reports.

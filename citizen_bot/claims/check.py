@@ -10,9 +10,9 @@ from citizen_bot.claims.model import Claim, ClaimsReview
 from citizen_bot.claims.passages import MARKER, Passage, Sentence, sections, sentences
 from citizen_bot.claims.statements import Statement, statements
 from citizen_bot.claims.support import Floor, Gain, backing, subject_of
-from citizen_bot.errors import InputError
-from citizen_bot.files import MIB, read_text
-from citizen_bot.findings import Finding
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import MIB, read_text
+from citizen_bot.core.findings import Finding
 
 MAX_FILE_BYTES = 2 * MIB
 MAX_LINES = 100_000

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from citizen_bot.bundle.index import INDEX
-from citizen_bot.errors import InputError
-from citizen_bot.standard.model import Verification
+from citizen_bot.core.errors import InputError
+from citizen_bot.verifier.model import Verification
 
 _ADDRESS = re.compile(r"(?:https?:)?//[^/]+/(?P<repository>[^/]+/[^/]+)/", re.IGNORECASE)
 _IN_BUNDLES = re.compile(r"(?:^|/)(bundles/[^/]+)")
@@ -72,7 +72,7 @@ class Library:
 
     def _examine(self, path: Path) -> Cited:
         # Late: notes that cite no bundle are checked without loading the statistics.
-        from citizen_bot.standard.verify import verify
+        from citizen_bot.verifier.verify import verify
 
         name = path.relative_to(self.root).as_posix()
         try:

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from citizen_bot.claims.vocabulary import Metric
-from citizen_bot.findings import Finding
-from citizen_bot.model import Model
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.model import Model
 
 
 class Claim(Model):

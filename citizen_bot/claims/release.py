@@ -5,9 +5,9 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from citizen_bot.claims.model import Claim
-from citizen_bot.findings import Finding
-from citizen_bot.model import Model
-from citizen_bot.standard.model import Verification
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.model import Model
+from citizen_bot.verifier.model import Verification
 
 
 class Measured(Model):

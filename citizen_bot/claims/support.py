@@ -9,7 +9,7 @@ from citizen_bot.claims.amounts import amounts
 from citizen_bot.claims.statements import Statement
 from citizen_bot.claims.vocabulary import Metric, either
 from citizen_bot.rules.model import Analysis, Interval
-from citizen_bot.standard.model import Verification
+from citizen_bot.verifier.model import Verification
 
 _METRICS: dict[str, Metric] = {"cost-of-pass": "cost", "tokens": "tokens", "time": "speed"}
 _BETTER: dict[Metric, str] = {

@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from citizen_bot import __version__
-from citizen_bot.errors import CitizenError
+from citizen_bot.core.errors import CitizenError
 from citizen_bot.report.escape import terminal_safe
 
 _COMMANDS = """

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 
 if TYPE_CHECKING:
     from citizen_bot.importers.model import Results

@@ -7,16 +7,16 @@ from itertools import count
 from pathlib import Path
 
 from citizen_bot.bundle.run import Stop, Ticket
-from citizen_bot.campaign.folder import is_finished, stored
-from citizen_bot.campaign.shard import Shard, run_shard
-from citizen_bot.errors import CheckFailedError, InputError
-from citizen_bot.findings import errors
+from citizen_bot.core.errors import CheckFailedError, InputError
+from citizen_bot.core.findings import errors
 from citizen_bot.github.gate import Gate, exploratory_number
 from citizen_bot.plan.document import PlanDocument, read_plan, repository_root
-from citizen_bot.plan.task_manifest import task_manifest
 from citizen_bot.report.escape import terminal_safe
 from citizen_bot.report.terminal import show_findings, show_verification
-from citizen_bot.standard.plan_review import review_plan
+from citizen_bot.run.folder import is_finished, stored
+from citizen_bot.run.shard import Shard, run_shard
+from citizen_bot.tasks.manifest import task_manifest
+from citizen_bot.verifier.plan_review import review_plan
 
 _BUNDLED = "bundled"  # An empty file: this folder's run has become a bundle.
 _NEXT = {
@@ -89,8 +89,8 @@ def run_with_ticket(shard: Shard, ticket: Ticket, environ: Mapping[str, str]) ->
 
 
 def bundle_run(shard: Shard, bundles: Path) -> Path:
-    from citizen_bot.campaign.assemble import assemble  # Late: it imports numpy and scipy.
     from citizen_bot.github.ledger import record_bundle
+    from citizen_bot.run.assemble import assemble  # Late: it imports numpy and scipy.
 
     bundle = assemble([shard.run_dir], bundles)
     (shard.run_dir / _BUNDLED).touch()
@@ -99,7 +99,7 @@ def bundle_run(shard: Shard, bundles: Path) -> Path:
 
 
 def show_bundle(bundle: Path) -> None:
-    from citizen_bot.standard.verify import verify
+    from citizen_bot.verifier.verify import verify
 
     verification = verify(bundle)
     show_verification(verification)

@@ -5,7 +5,7 @@ import shutil
 from itertools import count
 from pathlib import Path
 
-from citizen_bot.git import git
+from citizen_bot.core.git import git
 
 # In a checkout these are links to plans/, bundles/ and examples/. A wheel holds the files.
 _SHIPPED = Path(__file__).parent / "shipped"

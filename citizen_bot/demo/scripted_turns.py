@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from citizen_bot.prices import Usage
+from citizen_bot.core.prices import Usage
 
 Json = dict[str, Any]
 Protocol = Literal["messages", "chat", "responses"]

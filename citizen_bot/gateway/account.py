@@ -11,12 +11,12 @@ from pydantic_core import to_json
 
 from citizen_bot.bundle.charge import Charge, charge, worst_case
 from citizen_bot.bundle.record import Channel, Entry, Refusal, Reply, Request, ToolCall
-from citizen_bot.files import MIB
+from citizen_bot.core.files import MIB
+from citizen_bot.core.prices import ModelPrice, PriceTable, Usage
 from citizen_bot.gateway.admission import Admitted, RefusedError
 from citizen_bot.gateway.protocols.wire import MALFORMED, Meter
 from citizen_bot.gateway.purse import Purse
 from citizen_bot.gateway.transcript import Transcript
-from citizen_bot.prices import ModelPrice, PriceTable, Usage
 
 # Refused and failed requests are free, so no budget keeps them from filling the disk.
 MAX_REQUESTS = 10_000

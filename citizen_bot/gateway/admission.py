@@ -4,11 +4,11 @@ from typing import Literal, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from citizen_bot.files import MIB
+from citizen_bot.core.files import MIB
+from citizen_bot.core.prices import ModelPrice, PriceTable
 from citizen_bot.gateway.protocols import chat, messages, responses
 from citizen_bot.gateway.protocols.wire import MALFORMED, NotAllowedError, Part, Wire
 from citizen_bot.plan.vendor import Provider
-from citizen_bot.prices import ModelPrice, PriceTable
 
 COUNT_TOKENS = "/v1/messages/count_tokens"  # Free of charge.
 ENDPOINTS: dict[Provider, dict[str, Wire]] = {

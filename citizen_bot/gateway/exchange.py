@@ -9,7 +9,7 @@ import aiohttp
 from aiohttp import web
 from pydantic_core import from_json
 
-from citizen_bot.files import MIB
+from citizen_bot.core.files import MIB
 from citizen_bot.gateway.events import Events, Lines
 from citizen_bot.gateway.keys import Route
 from citizen_bot.gateway.protocols.wire import MALFORMED, Meter

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from citizen_bot.bundle.record import Channel
-from citizen_bot.errors import CheckFailedError, InputError, PrerequisiteError
+from citizen_bot.core.errors import CheckFailedError, InputError, PrerequisiteError
 from citizen_bot.plan.vendor import VENDOR_APIS, ModelSpec, Provider
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from citizen_bot.files import MIB, read_bytes
+from citizen_bot.core.files import MIB, read_bytes
 from citizen_bot.plan.model import Component, Plan
 from citizen_bot.plan.sources import fetch
 

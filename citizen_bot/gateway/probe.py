@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import aiohttp
 
 from citizen_bot.bundle.record import Channel
-from citizen_bot.errors import PrerequisiteError
+from citizen_bot.core.errors import PrerequisiteError
 from citizen_bot.gateway.admission import ENDPOINTS
 from citizen_bot.gateway.exchange import NEVER_SENT, Upstream, describe, open_session
 from citizen_bot.gateway.keys import Route

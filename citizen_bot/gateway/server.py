@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from citizen_bot.bundle.record import Channel, Entry
-from citizen_bot.errors import CheckFailedError
+from citizen_bot.core.errors import CheckFailedError
 from citizen_bot.gateway.account import Account
 from citizen_bot.gateway.exchange import Upstream, open_session
 from citizen_bot.gateway.gate import Gate

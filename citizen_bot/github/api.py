@@ -8,8 +8,8 @@ from urllib.parse import quote
 import github
 import requests
 
-from citizen_bot.errors import PrerequisiteError
-from citizen_bot.files import validate
+from citizen_bot.core.errors import PrerequisiteError
+from citizen_bot.core.files import validate
 from citizen_bot.github.replies import Comment, Job, Pull, Reply, Run
 from citizen_bot.github.site import Site
 

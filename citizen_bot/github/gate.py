@@ -5,15 +5,15 @@ from pathlib import Path
 
 from citizen_bot.bundle.index import TICKET
 from citizen_bot.bundle.run import CampaignStart, Ticket
-from citizen_bot.campaign.folder import spent_usd, stored
-from citizen_bot.campaign.shard import Shard
-from citizen_bot.errors import CheckFailedError
-from citizen_bot.files import write_model
+from citizen_bot.core.errors import CheckFailedError
+from citizen_bot.core.files import write_model
 from citizen_bot.github import ledger, starts
 from citizen_bot.github.history import History
 from citizen_bot.github.slices import first_slices, local_slices
 from citizen_bot.github.starts import Grant, SecondStartError
 from citizen_bot.plan.document import PlanDocument
+from citizen_bot.run.folder import spent_usd, stored
+from citizen_bot.run.shard import Shard
 
 # The ticket, kept before the ledger is written: a start that dies just after is then not lost.
 _REQUESTED = ".requested.json"

@@ -8,8 +8,8 @@ from citizen_bot.bundle.labels import ORIGINAL_INDEX
 from citizen_bot.bundle.listing import read_index
 from citizen_bot.bundle.read import Bundle
 from citizen_bot.bundle.run import CampaignStart, registered
-from citizen_bot.hashing import canonical_digest, file_digest
-from citizen_bot.model import Commit, Count, Digest, Model, Usd
+from citizen_bot.core.hashing import canonical_digest, file_digest
+from citizen_bot.core.model import Commit, Count, Digest, Model, Usd
 
 
 class ShardState(Model):

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 from citizen_bot.bundle.read import open_bundle
 from citizen_bot.bundle.run import Ticket
-from citizen_bot.errors import CheckFailedError, PrerequisiteError
-from citizen_bot.files import decode, parse_json, validate
-from citizen_bot.git import GitError, git, git_bytes
+from citizen_bot.core.errors import CheckFailedError, PrerequisiteError
+from citizen_bot.core.files import decode, parse_json, validate
+from citizen_bot.core.git import GitError, git, git_bytes
+from citizen_bot.core.model import Model
 from citizen_bot.github import remote
 from citizen_bot.github.history import History, publication_of
-from citizen_bot.model import Model
 
 BRANCH = "citizen-bot/ledger"
 _TRIES = 20

@@ -8,12 +8,12 @@ from typing import Literal
 from citizen_bot.bundle.index import INDEX, TICKET
 from citizen_bot.bundle.read import Bundle, open_bundle
 from citizen_bot.bundle.run import CampaignStart, Registration, WorkflowRun, moment, registered
-from citizen_bot.findings import Finding
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.model import Model
 from citizen_bot.github import ledger
 from citizen_bot.github.api import Api
 from citizen_bot.github.history import History, Publication, publication_of
 from citizen_bot.github.site import site_named
-from citizen_bot.model import Model
 
 _DISTRUST = "Do not rely on this bundle. Publish the one that the campaign made."
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from citizen_bot import __version__
 from citizen_bot.bundle import ancestry
 from citizen_bot.bundle.run import Registration, Ticket, WorkflowRun, moment, registered
-from citizen_bot.errors import CheckFailedError
-from citizen_bot.git import GitError, git
+from citizen_bot.core.errors import CheckFailedError
+from citizen_bot.core.git import GitError, git
 from citizen_bot.github import remote
 from citizen_bot.github.api import Api
 from citizen_bot.github.history import History

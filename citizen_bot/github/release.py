@@ -11,12 +11,12 @@ from citizen_bot.claims.check import Notes, claims_in, links_in, read_notes, rev
 from citizen_bot.claims.library import Cited, Library
 from citizen_bot.claims.model import ClaimsReview
 from citizen_bot.claims.release import ReleasedBundle, ReleaseReview, Unpublished
-from citizen_bot.git import GitError, git
+from citizen_bot.core.git import GitError, git
+from citizen_bot.core.hashing import file_digest
 from citizen_bot.github.history import History
 from citizen_bot.github.ledger import Ledger
-from citizen_bot.hashing import file_digest
 from citizen_bot.plan.document import repository_root
-from citizen_bot.standard.model import Verification
+from citizen_bot.verifier.model import Verification
 
 _VERSION = r"v?\d+\.\d+[\w.+-]*"
 _LABEL = re.compile(

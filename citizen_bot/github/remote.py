@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from citizen_bot.git import GitError, git, git_bytes
+from citizen_bot.core.git import GitError, git, git_bytes
 from citizen_bot.github import site
 
 _BOT = ("github-actions[bot]", "41898282+github-actions[bot]@users.noreply.github.com")

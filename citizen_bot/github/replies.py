@@ -2,7 +2,7 @@
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
-from citizen_bot.model import Commit
+from citizen_bot.core.model import Commit
 
 
 class Reply(BaseModel):

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from citizen_bot.errors import PrerequisiteError
-from citizen_bot.git import GitError, git
+from citizen_bot.core.errors import PrerequisiteError
+from citizen_bot.core.git import GitError, git
 
 _REMOTE = re.compile(
     r"(?:\w+://)?(?:[^@/]+@)?(?P<host>[^:/]+)(?::\d+)?[:/](?P<name>[\w.-]+/[\w.-]+?)(?:\.git)?/?"

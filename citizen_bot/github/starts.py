@@ -8,14 +8,14 @@ from typing import Literal, NamedTuple
 
 from citizen_bot import __version__
 from citizen_bot.bundle.run import CampaignStart, Ticket, WorkflowRun
-from citizen_bot.errors import CheckFailedError
+from citizen_bot.core.errors import CheckFailedError
 from citizen_bot.github import remote
 from citizen_bot.github.history import History
 from citizen_bot.github.ledger import Change, Ledger, update
 from citizen_bot.github.slices import Slices
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.schedule import deal, schedule
-from citizen_bot.plan.task_manifest import task_manifest
+from citizen_bot.tasks.manifest import task_manifest
 
 _LEAST_USD = 0.001  # Below this, what is left is only the rounding of slices.
 

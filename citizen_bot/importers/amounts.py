@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.importers.table import Table
 from citizen_bot.stats.arrays import Floats
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.importers.model import ERRORED, OWN_COST, Options, Remark, Results, cost_columns
 from citizen_bot.importers.pricing import Tokens, cost_bounds
 from citizen_bot.stats.arrays import Floats

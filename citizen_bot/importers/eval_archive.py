@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 import zstandard
 
-from citizen_bot.errors import InputError
-from citizen_bot.files import MIB
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import MIB
 
 MAX_MEMBER_BYTES = 256 * MIB
 _ZSTANDARD = 93

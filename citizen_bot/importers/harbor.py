@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel, NonNegativeInt
 
-from citizen_bot.files import MIB, read_bytes
+from citizen_bot.core.files import MIB, read_bytes
+from citizen_bot.core.model import Usd
 from citizen_bot.importers.attempts import Attempt, Setup, parse
 from citizen_bot.importers.model import Remark
-from citizen_bot.model import Usd
 
 MAX_FILE_BYTES = 128 * MIB
 # What a trial's config says of the arm, but for how many of them ran at once.

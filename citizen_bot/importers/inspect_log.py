@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from pydantic import AwareDatetime, BaseModel, NonNegativeInt, RootModel
 
-from citizen_bot.files import read_bytes
+from citizen_bot.core.files import read_bytes
+from citizen_bot.core.model import Usd
 from citizen_bot.importers.attempts import Attempt, Setup, parse
 from citizen_bot.importers.eval_archive import MAX_MEMBER_BYTES, Archive, open_archive
 from citizen_bot.importers.model import Remark
-from citizen_bot.model import Usd
 
 _WHAT = "an Inspect log"
 _GRADES = {"c": 1, "i": 0, "p": 0.5, "n": 0, "yes": 1, "true": 1, "no": 0, "false": 0}

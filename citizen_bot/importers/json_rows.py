@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from citizen_bot.errors import InputError
-from citizen_bot.files import parse_json
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import parse_json
 from citizen_bot.importers.table import (
     Aliases,
     MissingColumnsError,

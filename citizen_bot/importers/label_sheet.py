@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from citizen_bot.bundle.questions import Case
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.importers.table import read_table
 
 _CELL_CHARACTERS = 16_000  # Excel cuts a cell at 32,767, and counts some characters twice.

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.importers.price_table import Prices
 from citizen_bot.stats.arrays import Floats
 

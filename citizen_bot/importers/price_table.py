@@ -6,15 +6,15 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from citizen_bot.errors import InputError
-from citizen_bot.files import MIB, read_text
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import MIB, read_text
+from citizen_bot.core.model import Count, Model, Usd
+from citizen_bot.core.prices import TOKEN_CLASSES
 from citizen_bot.importers.amounts import amounts
 from citizen_bot.importers.table import read_table
-from citizen_bot.model import Count, Model, Usd
 from citizen_bot.plan.document import read_plan
 from citizen_bot.plan.schema import read_tree
 from citizen_bot.plan.yaml_tree import Node, parse_yaml
-from citizen_bot.prices import TOKEN_CLASSES
 
 _ALIASES = {"model": ("model", "model_id", "id")} | {
     name: (name, f"{name}_mtok", f"{name}_per_mtok", f"{name}_usd") for name in TOKEN_CLASSES

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.prices import is_snapshot_of
 from citizen_bot.importers.price_table import Prices, StatedRates
-from citizen_bot.prices import is_snapshot_of
 from citizen_bot.stats.arrays import Floats
 
 Place = Callable[[int], str]

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from citizen_bot.errors import InputError
-from citizen_bot.files import MIB, parse_json, read_text
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import MIB, parse_json, read_text
 from citizen_bot.importers import harbor, inspect_log
 from citizen_bot.importers.attempts import Attempt, Setup, as_results
 from citizen_bot.importers.json_rows import read_json_lines, tabulate

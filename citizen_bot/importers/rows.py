@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.importers.amounts import amounts
 from citizen_bot.importers.model import ERRORED, OWN_COST, Options, Remark, Results, cost_columns
 from citizen_bot.importers.pricing import Tokens, cost_bounds

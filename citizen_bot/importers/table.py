@@ -11,8 +11,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from citizen_bot.errors import InputError
-from citizen_bot.files import MIB
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import MIB
 
 MAX_ROWS = 5_000_000
 MAX_LINE = 16 * MIB

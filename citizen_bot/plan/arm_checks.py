@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from citizen_bot.findings import Finding
+from citizen_bot.core.findings import Finding
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.model import CANNOT_LOAD, Arm
 from citizen_bot.plan.schema import did_you_mean

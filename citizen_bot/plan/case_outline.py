@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from citizen_bot.hashing import canonical_digest, canonical_json, digest
-from citizen_bot.model import Digest
+from citizen_bot.core.hashing import canonical_digest, canonical_json, digest
+from citizen_bot.core.model import Digest
 from citizen_bot.plan.dataset import Case, CaseIdentity
 from citizen_bot.plan.selector import MAX_PAGE_LINES
 from citizen_bot.plan.source_page import LineRange, SourceText, places

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from citizen_bot.findings import Finding
+from citizen_bot.core.findings import Finding
 from citizen_bot.plan import arm_checks, input_checks, model_checks, prose_checks
 from citizen_bot.plan.design import MIN_TRIALS, design_findings
 from citizen_bot.plan.document import PlanDocument

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from citizen_bot import files
-from citizen_bot.errors import InputError
-from citizen_bot.findings import Finding
-from citizen_bot.hashing import canonical_json
-from citizen_bot.model import Model
+from citizen_bot.core import files
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.hashing import canonical_json
+from citizen_bot.core.model import Model
 from citizen_bot.plan.source_page import SourceText, sha256
 
 DATASET_LIMIT = 64 * files.MIB

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import RootModel
 
-from citizen_bot import files
-from citizen_bot.errors import InputError, PrerequisiteError
+from citizen_bot.core import files
+from citizen_bot.core.errors import InputError, PrerequisiteError
 from citizen_bot.plan.case_outline import CaseOutline, outline_of
 from citizen_bot.plan.dataset import DATASET_LIMIT, Dataset, load_dataset
 from citizen_bot.plan.model import Plan

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from citizen_bot.findings import Finding
-from citizen_bot.model import Model, Name, Share, Text
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.model import Model, Name, Share, Text
 
 if TYPE_CHECKING:
     from citizen_bot.plan.document import PlanDocument

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 from pydantic import Field, ValidationError
 
-from citizen_bot.findings import Finding
-from citizen_bot.model import Model
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.model import Model
 from citizen_bot.plan.layout import without_comments
 
 _ENTRY = re.compile(r"(?:[-*+] +|\d+[.)] +|#+ +)?[*_]*(\d{4}-\d\d-\d\d)(?!\d)[*_:.,–— \t-]*(.*)")

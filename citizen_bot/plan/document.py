@@ -6,10 +6,10 @@ from os.path import relpath
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from citizen_bot.errors import CitizenError, InputError
-from citizen_bot.files import MIB, decode, read_bytes
-from citizen_bot.findings import Finding
-from citizen_bot.hashing import digest
+from citizen_bot.core.errors import CitizenError, InputError
+from citizen_bot.core.files import MIB, decode, read_bytes
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.hashing import digest
 from citizen_bot.plan.deviations import Deviation, read_log
 from citizen_bot.plan.layout import SECTIONS, Heading, Layout, layout_of, without_comments
 from citizen_bot.plan.model import Plan

@@ -10,8 +10,8 @@ from typing import Any, get_args
 
 from jinja2 import Environment, StrictUndefined
 
-from citizen_bot.errors import InputError
-from citizen_bot.files import write_atomically
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import write_atomically
 from citizen_bot.plan.design import MARGIN, MIN_TRIALS, Power
 from citizen_bot.plan.model import Guardrails, Rule
 from citizen_bot.plan.schema import did_you_mean

@@ -5,9 +5,9 @@ import posixpath
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from citizen_bot.errors import CitizenError
-from citizen_bot.findings import Finding
-from citizen_bot.git import GitError, git_bytes
+from citizen_bot.core.errors import CitizenError
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.git import GitError, git_bytes
 from citizen_bot.plan import tree
 from citizen_bot.plan.document import PlanDocument, path_in
 from citizen_bot.plan.input_checks import RUN_PIN
@@ -15,10 +15,10 @@ from citizen_bot.plan.model import PLUGIN_MANIFEST, Component, Source
 from citizen_bot.plan.qualification import dataset_findings
 from citizen_bot.plan.schema import did_you_mean, dotted
 from citizen_bot.plan.sources import is_local, source_digest, sources_in
-from citizen_bot.plan.task_manifest import TaskManifest, entry_of, manifest_of, task_manifest
-from citizen_bot.plan.tasks import Task, read_tasks
 from citizen_bot.plan.treatment import plugins_in
 from citizen_bot.plan.yaml_tree import Keys
+from citizen_bot.tasks.manifest import TaskManifest, entry_of, manifest_of, task_manifest
+from citizen_bot.tasks.task import Task, read_tasks
 
 _HINTS = 20  # Each searches the name of every task.
 

@@ -4,8 +4,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from citizen_bot.errors import InputError
-from citizen_bot.git import GitError, git, git_bytes
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.git import GitError, git, git_bytes
 
 _BATCH_BYTES = 32 << 20
 Blob = tuple[str, str, int, Path]  # Mode, ID, size and where it goes.

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from posixpath import join, normpath
 
-from citizen_bot.findings import Finding
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.redaction import find_credentials, secret_values
 from citizen_bot.plan.document import PlanDocument
-from citizen_bot.plan.harbor_config import HOST_VARIABLE
 from citizen_bot.plan.model import Source
 from citizen_bot.plan.schema import dotted
 from citizen_bot.plan.sources import is_local, sources_in
 from citizen_bot.plan.yaml_tree import Keys
-from citizen_bot.redaction import find_credentials, secret_values
+from citizen_bot.tasks.harbor_config import HOST_VARIABLE
 
 RUN_PIN = "Run `citizen-bot plan pin`."
 _INPUTS = ("agent", "model", "image", "components", "tasks", "selector")

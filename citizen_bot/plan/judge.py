@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from citizen_bot.findings import Finding
-from citizen_bot.model import Count, Model, Share, Text
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.model import Count, Model, Share, Text
 from citizen_bot.plan.vendor import ModelSpec
 
 if TYPE_CHECKING:

@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from citizen_bot.model import Commit, Count, Digest, Model, Name, Share, Text
+from citizen_bot.core.model import Commit, Count, Digest, Model, Name, Share, Text
+from citizen_bot.core.prices import PriceTable
 from citizen_bot.plan.design import MARGIN, Comparison, Mechanism, Power, Sequential, Threshold
 from citizen_bot.plan.judge import Judge
 from citizen_bot.plan.selector import Selector
 from citizen_bot.plan.vendor import ModelSpec
-from citizen_bot.prices import PriceTable
 
 Rule = Literal["cost-of-pass", "pilot", "threshold", "qualification"]
 Role = Literal["control", "baseline", "treatment"]

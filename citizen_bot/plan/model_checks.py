@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from citizen_bot.findings import Finding
+from citizen_bot.core.findings import Finding
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.schema import did_you_mean
 from citizen_bot.plan.vendor import VENDOR_APIS, ModelSpec

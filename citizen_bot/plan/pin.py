@@ -7,18 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from citizen_bot.errors import CitizenError, InputError, PrerequisiteError
-from citizen_bot.files import write_atomically
-from citizen_bot.findings import Finding
+from citizen_bot.core.errors import CitizenError, InputError, PrerequisiteError
+from citizen_bot.core.files import write_atomically
+from citizen_bot.core.findings import Finding
 from citizen_bot.plan import wheels
 from citizen_bot.plan.document import PlanDocument, parse_draft, path_in, plan_bytes
 from citizen_bot.plan.model import Image, Source
 from citizen_bot.plan.model_checks import models_in
 from citizen_bot.plan.qualification import selector_pins
 from citizen_bot.plan.sources import source_digest, sources_in
-from citizen_bot.plan.task_manifest import task_manifest
 from citizen_bot.plan.yaml_edit import set_value
 from citizen_bot.plan.yaml_tree import Keys
+from citizen_bot.tasks.manifest import task_manifest
 
 Edit = tuple[Keys, Any]
 Step = Callable[[], Iterator[Edit]]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from citizen_bot.findings import Finding
+from citizen_bot.core.findings import Finding
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.layout import DEVIATION_LOG, SECTIONS
 from citizen_bot.plan.schema import did_you_mean, dotted

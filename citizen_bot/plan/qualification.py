@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from citizen_bot.errors import InputError
-from citizen_bot.findings import Finding
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.findings import Finding
 from citizen_bot.plan.dataset import Case, CaseIdentity, Dataset
 from citizen_bot.plan.dataset_place import check_in_outline, dataset_of, is_at_hand, outlines
 from citizen_bot.plan.input_checks import RUN_PIN

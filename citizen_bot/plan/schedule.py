@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.model import Plan
 

@@ -7,8 +7,8 @@ from typing import Any, Generic, NamedTuple, get_args
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from citizen_bot.files import M
-from citizen_bot.findings import Finding
+from citizen_bot.core.files import M
+from citizen_bot.core.findings import Finding
 from citizen_bot.plan.spellings import choices, respelled
 from citizen_bot.plan.yaml_tree import Keys, Node
 

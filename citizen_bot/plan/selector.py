@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, Field
 
-from citizen_bot.model import Digest, Model, Share, Text
+from citizen_bot.core.model import Digest, Model, Share, Text
 from citizen_bot.plan.vendor import ModelSpec
 
 ArmName = Literal["baseline", "local", "shadow", "select"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from citizen_bot.redaction import mask_credentials
+from citizen_bot.core.redaction import mask_credentials
 
 LineRange = tuple[int, int]
 

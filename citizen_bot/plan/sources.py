@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from citizen_bot.errors import CheckFailedError, InputError
-from citizen_bot.files import MIB, cache_dir, read_model, write_model
-from citizen_bot.hashing import canonical_digest
-from citizen_bot.model import Model
+from citizen_bot.core.errors import CheckFailedError, InputError
+from citizen_bot.core.files import MIB, cache_dir, read_model, write_model
+from citizen_bot.core.hashing import canonical_digest
+from citizen_bot.core.model import Model
 from citizen_bot.plan import tree
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.git_export import export_commit

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from citizen_bot.files import MIB, read_bytes
+from citizen_bot.core.files import MIB, read_bytes
 from citizen_bot.plan.model import PLUGIN_MANIFEST
 
 _PLUGIN_PARTS = {".claude-plugin", ".lsp.json", ".mcp.json", "settings.json", "agents", "bin"}

@@ -9,8 +9,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from citizen_bot.errors import InputError
-from citizen_bot.hashing import canonical_digest, digest, file_digest
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.hashing import canonical_digest, digest, file_digest
 
 MAX_FILES = 200_000
 MAX_DEPTH = 64

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Literal
 
-from citizen_bot.model import Model, Text
+from citizen_bot.core.model import Model, Text
 
 Provider = Literal["anthropic", "openai"]
 VENDOR_APIS: dict[Provider, str] = {

@@ -9,7 +9,7 @@ import tempfile
 import zipfile
 from pathlib import Path, PurePosixPath
 
-from citizen_bot.errors import InputError, PrerequisiteError
+from citizen_bot.core.errors import InputError, PrerequisiteError
 from citizen_bot.plan.model import Source
 
 NEWEST_GLIBC = 31  # Of Debian 11 and Ubuntu 20.04, so the wheels run on those and on later ones.

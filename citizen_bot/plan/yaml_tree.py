@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from citizen_bot.errors import InputError
-from citizen_bot.findings import Finding
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.findings import Finding
 
 MAX_CHARACTERS = 256 << 10
 MAX_DEPTH = 16

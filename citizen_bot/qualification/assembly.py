@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from citizen_bot.findings import Finding
+from citizen_bot.core.findings import Finding
 from citizen_bot.plan.dataset import CaseIdentity
 from citizen_bot.plan.schedule import rotation
 from citizen_bot.plan.selector import ARMS, ArmName

@@ -8,14 +8,14 @@ from citizen_bot.bundle.observed import Observed
 from citizen_bot.bundle.record import Channel, Reply, Request
 from citizen_bot.bundle.records import Record
 from citizen_bot.bundle.row import ERRORS, Row
-from citizen_bot.hashing import canonical_json
+from citizen_bot.core.hashing import canonical_json
+from citizen_bot.core.prices import PriceTable, Usage, is_snapshot_of
 from citizen_bot.plan.case_outline import CaseOutline
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.qualification import selector_of, thin_classes
 from citizen_bot.plan.selector import ARMS, SCORING_ARMS, ArmName
 from citizen_bot.plan.source_page import retained, sha256
-from citizen_bot.prices import PriceTable, Usage, is_snapshot_of
 from citizen_bot.qualification.assembly import build_report
 from citizen_bot.qualification.report import ArmResult, Lines, PrimaryUsage, Report, SelectorUsage
 from citizen_bot.qualification.settings import settings_of

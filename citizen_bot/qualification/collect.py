@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from citizen_bot.bundle.observed import EvidenceInput
-from citizen_bot.errors import InputError
-from citizen_bot.findings import Finding
-from citizen_bot.hashing import canonical_json
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.hashing import canonical_json
 from citizen_bot.plan.case_outline import comparable
 from citizen_bot.plan.dataset import Case, Dataset, canonical_sha256, refusal, require_loaded
 from citizen_bot.plan.qualification import lost_facts, thin_classes

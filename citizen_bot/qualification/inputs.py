@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from citizen_bot import files
-from citizen_bot.errors import InputError
+from citizen_bot.core import files
+from citizen_bot.core.errors import InputError
 from citizen_bot.plan.dataset import load_dataset
 from citizen_bot.qualification.collect import collect
 from citizen_bot.qualification.observations import read_observations

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-from citizen_bot.errors import InputError
-from citizen_bot.files import MIB, STRICT_JSON
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import MIB, STRICT_JSON
 from citizen_bot.plan.dataset import refusal
 
 ENTRY_LIMIT = 16 * MIB  # In characters.

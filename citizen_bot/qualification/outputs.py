@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.qualification.profile import profile_of
 from citizen_bot.qualification.report import Report
 

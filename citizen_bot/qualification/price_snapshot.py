@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import date
 from typing import Any
 
-from citizen_bot.findings import Finding
+from citizen_bot.core.findings import Finding
 from citizen_bot.qualification.report import PrimaryUsage, SelectorUsage
 from citizen_bot.qualification.values import is_number, number, total
 

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from citizen_bot import files
-from citizen_bot.errors import InputError
-from citizen_bot.model import Model
+from citizen_bot.core import files
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.model import Model
 from citizen_bot.plan.dataset import canonical_sha256, is_text
 from citizen_bot.qualification import gates
 from citizen_bot.qualification.figures import cost_saved, latencies, tokens_saved

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 from citizen_bot.bundle.record import ToolCall
-from citizen_bot.errors import InputError
-from citizen_bot.files import parse_json
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import parse_json
 from citizen_bot.plan.case_outline import seal
 from citizen_bot.plan.source_page import SourceText
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
-from citizen_bot.errors import InputError
-from citizen_bot.files import parse_json
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import parse_json
 
 _EVENT = re.compile(
     r"\d{4}-\d\d-\d\d[ T]|\[?(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL|CRITICAL)\b", re.I

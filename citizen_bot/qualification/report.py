@@ -6,8 +6,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from citizen_bot.bundle.observed import EvidenceInput
-from citizen_bot.findings import Finding
-from citizen_bot.model import Model
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.model import Model
 from citizen_bot.plan.dataset import CaseIdentity
 from citizen_bot.plan.selector import ArmName
 from citizen_bot.plan.source_page import LineRange

@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from citizen_bot import files
-from citizen_bot.hashing import canonical_json
-from citizen_bot.model import Text
+from citizen_bot.core import files
+from citizen_bot.core.hashing import canonical_json
+from citizen_bot.core.model import Text
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.qualification import selector_of
 from citizen_bot.plan.selector import DropRule, Marker

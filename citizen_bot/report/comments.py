@@ -3,15 +3,15 @@
 import shlex
 from collections.abc import Sequence
 
-from citizen_bot.findings import Finding, errors
+from citizen_bot.core.findings import Finding, errors
 from citizen_bot.report.origin import Origin
 from citizen_bot.report.page import Fold, Footnote, Headline, Page, link, present, prose, say
 from citizen_bot.report.render.fit import fitted
 from citizen_bot.report.wording import figures, plan, result
 from citizen_bot.report.wording.findings import findings_table, inside
 from citizen_bot.report.wording.release import release_page as release_comment
-from citizen_bot.standard.model import Verification
-from citizen_bot.standard.plan_review import PlanReview
+from citizen_bot.verifier.model import Verification
+from citizen_bot.verifier.plan_review import PlanReview
 
 __all__ = [
     "Origin",

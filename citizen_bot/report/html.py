@@ -14,7 +14,7 @@ from citizen_bot.report.page import spans
 from citizen_bot.report.render import plots
 from citizen_bot.report.wording import figures, inputs, provenance, result
 from citizen_bot.report.wording.findings import findings_table
-from citizen_bot.standard.model import Verification
+from citizen_bot.verifier.model import Verification
 
 
 def html_report(

@@ -4,7 +4,7 @@ from citizen_bot.report.page import Fold, Page, present, section
 from citizen_bot.report.render.markdown import to_markdown
 from citizen_bot.report.wording import figures, inputs, result
 from citizen_bot.report.wording.findings import findings_table
-from citizen_bot.standard.model import Verification
+from citizen_bot.verifier.model import Verification
 
 
 def bundle_report(verification: Verification) -> str:

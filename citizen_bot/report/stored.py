@@ -6,8 +6,8 @@ from pathlib import Path
 from citizen_bot.bundle.index import REPORT
 from citizen_bot.bundle.pieces import read_pieces
 from citizen_bot.report.markdown import bundle_report
-from citizen_bot.standard import verify as standard
-from citizen_bot.standard.model import Verification
+from citizen_bot.verifier import verify as standard
+from citizen_bot.verifier.model import Verification
 
 _DIFFERS = (
     f"{REPORT} was edited, or written by another release, so its wording is not verified. "

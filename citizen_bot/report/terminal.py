@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TextIO
 
-from citizen_bot.findings import Finding
+from citizen_bot.core.findings import Finding
 from citizen_bot.report.escape import one_line, terminal_safe
 from citizen_bot.report.page import Page, present
 from citizen_bot.report.render.console import print_page
@@ -11,12 +11,12 @@ from citizen_bot.report.wording import claims, plan, power, result
 from citizen_bot.report.wording.findings import errors_first
 from citizen_bot.rules.model import Analysis
 from citizen_bot.rules.power_model import PowerAnalysis
-from citizen_bot.standard.model import Verification
+from citizen_bot.verifier.model import Verification
 
 if TYPE_CHECKING:
     from citizen_bot.claims.model import ClaimsReview
-    from citizen_bot.standard.plan_review import PlanReview
-    from citizen_bot.standard.reprice import Repricing
+    from citizen_bot.verifier.plan_review import PlanReview
+    from citizen_bot.verifier.reprice import Repricing
 
 
 def show(page: Page) -> None:

@@ -9,7 +9,7 @@ from citizen_bot.bundle.listing import read_index
 from citizen_bot.bundle.pieces import PIECE_BYTES, read_pieces
 from citizen_bot.bundle.records import record_name
 from citizen_bot.bundle.row import Row
-from citizen_bot.files import MIB
+from citizen_bot.core.files import MIB
 from citizen_bot.report import numbers
 
 MAX_EMBEDDED_BYTES = 48 * MIB  # Compressed. The page opens the rest from the bundle's folder.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.plan.design import MARGIN
 from citizen_bot.rules import notes
 from citizen_bot.rules.analysis import amended, describe, headed_by, withholding

@@ -10,10 +10,10 @@ import numpy as np
 from citizen_bot.bundle.row import Row
 from citizen_bot.plan.design import Metric
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.task_manifest import TaskManifest
 from citizen_bot.rules.trials import Trials
 from citizen_bot.stats.arrays import Bools
 from citizen_bot.stats.evidence import Evidence
+from citizen_bot.tasks.manifest import TaskManifest
 
 
 def primary_pair(plan: Plan) -> tuple[str, str] | None:

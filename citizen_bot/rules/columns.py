@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from citizen_bot.errors import InputError
-from citizen_bot.model import Model
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.model import Model
 from citizen_bot.rules.model import Note
 from citizen_bot.rules.notes import listing
 from citizen_bot.rules.trials import Trials

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from citizen_bot.bundle.row import Row
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.task_manifest import TaskManifest
 from citizen_bot.rules import further, notes
 from citizen_bot.rules.analysis import amended, describe, headed_by, withholding, without_verdicts
 from citizen_bot.rules.campaign import Campaign, primary_pair
@@ -18,6 +17,7 @@ from citizen_bot.rules.sequential import replay
 from citizen_bot.rules.threshold import judge_threshold
 from citizen_bot.rules.trials import versus
 from citizen_bot.stats.arrays import TAIL
+from citizen_bot.tasks.manifest import TaskManifest
 
 _FUTILITY = "The run stopped early by its rule, as support had become unlikely."
 

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.rules.analysis import amended, headed_by
 from citizen_bot.rules.columns import Table
 from citizen_bot.rules.contrast import NO_PASSES, finite, judged_contrast

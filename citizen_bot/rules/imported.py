@@ -4,11 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.importers.model import Results
 from citizen_bot.plan.design import MARGIN
 from citizen_bot.plan.document import PlanDocument
-from citizen_bot.plan.task_manifest import TaskManifest
 from citizen_bot.rules import notes
 from citizen_bot.rules.adhoc import analyze_columns, choose_arms
 from citizen_bot.rules.analysis import amended
@@ -18,6 +17,7 @@ from citizen_bot.rules.field import FieldOptions
 from citizen_bot.rules.model import Analysis, Note
 from citizen_bot.rules.power import plan_power
 from citizen_bot.rules.power_model import PowerAnalysis
+from citizen_bot.tasks.manifest import TaskManifest
 
 
 def analyze_results(

@@ -7,7 +7,7 @@ for people: compare analyses by their other fields.
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from citizen_bot.model import Model
+from citizen_bot.core.model import Model
 from citizen_bot.plan.design import Assumptions, Metric, Threshold
 
 Verdict = Literal["supported", "not-supported", "inconclusive"]

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.task_manifest import TaskManifest
 from citizen_bot.rules.model import Analysis
+from citizen_bot.tasks.manifest import TaskManifest
 
 
 def non_claims(plan: Plan, tasks: TaskManifest, analysis: Analysis) -> list[str]:

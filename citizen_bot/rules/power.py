@@ -5,12 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from citizen_bot.errors import InputError
-from citizen_bot.model import Model
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.model import Model
 from citizen_bot.plan.design import MIN_TASKS, MIN_TRIALS, REQUIRED_POWER, Assumptions, Power
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.schedule import task_order
-from citizen_bot.plan.task_manifest import TaskManifest
 from citizen_bot.rules.campaign import long_marks, primary_pair
 from citizen_bot.rules.columns import Columns, Table, to_columns
 from citizen_bot.rules.forecast import MAX_TRIALS, Forecast, campaigns_for, family_of, smallest
@@ -21,6 +20,7 @@ from citizen_bot.stats.arrays import TAIL
 from citizen_bot.stats.bounded import tasks_for_a_tie
 from citizen_bot.stats.evidence import Evidence
 from citizen_bot.stats.stopping import Boundary, Runs, run_looks
+from citizen_bot.tasks.manifest import TaskManifest
 
 MAX_TASKS = 2048  # The largest design that is searched for.
 SPEND_RATIOS = (0.70, 0.85, 1.00, 1.15)

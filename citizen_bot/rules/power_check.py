@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from citizen_bot.findings import Finding
+from citizen_bot.core.findings import Finding
 from citizen_bot.plan.design import EXPECTED_RATIO, MARGIN, MIN_TASKS, Fault, Power
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.task_manifest import TaskManifest
 from citizen_bot.rules.campaign import long_marks
 from citizen_bot.rules.notes import size_notes
 from citizen_bot.rules.power_model import PowerAnalysis
 from citizen_bot.stats.bounded import tasks_for_a_tie
+from citizen_bot.tasks.manifest import TaskManifest
 
 LOOKS = 20
 _OR_REASON = " Or record why not, in `power.reason`."

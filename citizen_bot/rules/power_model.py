@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from citizen_bot.model import Model
+from citizen_bot.core.model import Model
 from citizen_bot.plan.design import Assumptions
 from citizen_bot.rules.model import Estimand
 

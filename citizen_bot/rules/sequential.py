@@ -8,12 +8,12 @@ from citizen_bot.bundle.row import Row
 from citizen_bot.plan.design import Sequential
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.schedule import task_order
-from citizen_bot.plan.task_manifest import TaskManifest
 from citizen_bot.rules.campaign import Campaign, primary_pair
 from citizen_bot.rules.contrast import difference_interval, ratio_interval
 from citizen_bot.rules.model import Analysis, Look, Replay, StopReason
 from citizen_bot.rules.trials import versus
 from citizen_bot.stats.stopping import Action, Boundary, boundaries
+from citizen_bot.tasks.manifest import TaskManifest
 
 _REASONS: dict[int, StopReason] = {
     Action.SUPPORTED: "supported",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from citizen_bot.bundle.row import Row
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.stats.arrays import Bools, Floats, Ints
 from citizen_bot.stats.evidence import Evidence
 

@@ -13,7 +13,7 @@ import docker.errors
 import requests
 import urllib3
 
-from citizen_bot.errors import CheckFailedError, PrerequisiteError
+from citizen_bot.core.errors import CheckFailedError, PrerequisiteError
 
 _CONNECT_SECONDS = 20
 _CALL_SECONDS = 900  # Copying a large workspace is one call.

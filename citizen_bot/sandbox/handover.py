@@ -4,8 +4,8 @@ import posixpath
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from citizen_bot.errors import CitizenError
-from citizen_bot.files import MIB
+from citizen_bot.core.errors import CitizenError
+from citizen_bot.core.files import MIB
 from citizen_bot.sandbox import archive, runner_files
 from citizen_bot.sandbox.archive import Member, parents, within
 from citizen_bot.sandbox.survey import content_digest

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
-from citizen_bot.git import GitError, git
-from citizen_bot.model import Model
+from citizen_bot.core.git import GitError, git
+from citizen_bot.core.model import Model
 
 _OBJECT = re.compile(r"(.*)/(objects/(?:pack/[^/]+\.(?:pack|idx)|[0-9a-f]{2}/[0-9a-f]{38,}))")
 _REF = re.compile(r"(.*?)/(HEAD|packed-refs|shallow|refs/.+)")

@@ -18,8 +18,8 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from citizen_bot.files import cache_dir
-from citizen_bot.hashing import canonical_digest
+from citizen_bot.core.files import cache_dir
+from citizen_bot.core.hashing import canonical_digest
 from citizen_bot.sandbox import archive
 from citizen_bot.sandbox.archive import Member
 from citizen_bot.sandbox.engine import Engine

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import resources
 
-from citizen_bot.errors import CitizenError
+from citizen_bot.core.errors import CitizenError
 from citizen_bot.sandbox import archive, tunnel
 from citizen_bot.sandbox.containers import Spec, Yard
 from citizen_bot.sandbox.engine import EngineError

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import IO
 
-from citizen_bot.files import MIB, cache_dir, write_atomically
-from citizen_bot.hashing import digest, file_digest
-from citizen_bot.model import Model
+from citizen_bot.core.files import MIB, cache_dir, write_atomically
+from citizen_bot.core.hashing import digest, file_digest
+from citizen_bot.core.model import Model
 from citizen_bot.sandbox import accounts, archive
 from citizen_bot.sandbox.archive import Member
 from citizen_bot.sandbox.containers import Spec, Yard

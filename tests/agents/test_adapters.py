@@ -5,10 +5,10 @@ import pytest
 
 from citizen_bot.agents.adapter import Fetched
 from citizen_bot.agents.registry import adapter_for
-from citizen_bot.campaign.ending import Facts, exit_of
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.plan.model import Agent, Component
 from citizen_bot.plan.vendor import ModelSpec
+from citizen_bot.run.ending import Facts, exit_of
 from citizen_bot.sandbox.process import Ran
 
 CLAUDE = adapter_for("claude-code")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from citizen_bot.bundle import record as entry
 from citizen_bot.bundle.derive import RewardError, cost_bounds, derive_row, reward_of
 from citizen_bot.bundle.records import read_record
-from citizen_bot.prices import Usage
+from citizen_bot.core.prices import Usage
 from tests.support.plans import MODEL
 from tests.support.runs import STARTED_AT, Attempt, MadeUpRun, check_entry, write_record
 

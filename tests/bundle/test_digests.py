@@ -4,7 +4,7 @@ import pytest
 
 from citizen_bot.bundle.manifest import ArmManifest, Installed
 from citizen_bot.plan.case_outline import CaseOutline
-from citizen_bot.plan.task_manifest import TaskEntry, manifest_digest
+from citizen_bot.tasks.manifest import TaskEntry, manifest_digest
 from tests.support.plans import DIGEST
 
 ARM = "sha256:053f4afa44ff338ede2d8dd5a2b04c9ce869e2c422b191c03c2111d539af051b"

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from citizen_bot.bundle import pieces, records
 from citizen_bot.bundle.record import Message, Output, Start
 from citizen_bot.bundle.records import read_record
-from citizen_bot.errors import InputError
-from citizen_bot.files import MIB
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import MIB
 from tests.support.plans import DIGEST
 from tests.support.runs import STARTED_AT, write_record
 

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from citizen_bot.core.prices import Usage
 from citizen_bot.demo.scripted import Turn
 from citizen_bot.gateway.purse import Purse
-from citizen_bot.prices import Usage
 from tests.support.faults import PATIENCE, Cut, Hold
 from tests.support.gateway import PRICES, one_trial, rig
 

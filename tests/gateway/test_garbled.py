@@ -7,9 +7,9 @@ import pytest
 
 from citizen_bot.bundle.record import Start
 from citizen_bot.bundle.records import read_record
-from citizen_bot.campaign.journal import RecordWriter
+from citizen_bot.core.redaction import Redactor
 from citizen_bot.demo.scripted import Turn
-from citizen_bot.redaction import Redactor
+from citizen_bot.run.journal import RecordWriter
 from tests.support.faults import PATIENCE
 from tests.support.gateway import request_body, rig
 from tests.support.plans import DIGEST

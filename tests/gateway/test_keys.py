@@ -2,8 +2,8 @@ import socket
 
 import pytest
 
+from citizen_bot.core.errors import CheckFailedError, InputError, PrerequisiteError
 from citizen_bot.demo.scripted import ScriptedModel, Turn
-from citizen_bot.errors import CheckFailedError, InputError, PrerequisiteError
 from citizen_bot.gateway.keys import Route, bind_key
 from citizen_bot.plan.vendor import ModelSpec
 from tests.support.experiment import Experiment, solves

@@ -5,8 +5,8 @@ from http.client import IncompleteRead
 import pytest
 
 from citizen_bot.bundle.charge import charge, worst_case
+from citizen_bot.core.prices import Usage
 from citizen_bot.demo.scripted import Call, Turn
-from citizen_bot.prices import Usage
 from tests.support.faults import PATIENCE, Cut, Fail, Hold, Raw
 from tests.support.gateway import PATHS, PRICES, RATES, one_trial
 

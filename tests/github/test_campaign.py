@@ -6,7 +6,7 @@ import pytest
 
 from citizen_bot.github.action.closing import SHARD_JOB, TRIALS_STEP
 from citizen_bot.github.ledger import BRANCH
-from citizen_bot.standard.verify import verify
+from citizen_bot.verifier.verify import verify
 from tests.support.command import citizen_bot, spawn
 from tests.support.github.campaign import GATE, SHARD, Study
 from tests.support.github.edits import edit_question, log_deviation

@@ -4,9 +4,9 @@ import signal
 import threading
 from types import SimpleNamespace
 
-from citizen_bot.campaign.rigs import run_id
 from citizen_bot.demo.scripted import ScriptedModel
-from citizen_bot.standard.verify import verify
+from citizen_bot.run.rigs import run_id
+from citizen_bot.verifier.verify import verify
 from tests.support.bench import left_by
 from tests.support.command import spawn
 from tests.support.experiment import Experiment, end, solves, wait_until

@@ -12,16 +12,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from citizen_bot.bundle.run import CampaignStart
-from citizen_bot.campaign.assemble import assemble
-from citizen_bot.campaign.shard import Shard
-from citizen_bot.errors import CheckFailedError, PrerequisiteError
-from citizen_bot.files import write_model
+from citizen_bot.core.errors import CheckFailedError, PrerequisiteError
+from citizen_bot.core.files import write_model
 from citizen_bot.github.gate import Gate
 from citizen_bot.github.history import Closing, ShardState
 from citizen_bot.github.ledger import BRANCH, Ledger, record_bundle
 from citizen_bot.github.slices import first_slices, resumed_slices
 from citizen_bot.plan.document import read_plan
-from citizen_bot.standard.verify import verify
+from citizen_bot.run.assemble import assemble
+from citizen_bot.run.shard import Shard
+from citizen_bot.verifier.verify import verify
 from tests.support.command import environment
 from tests.support.github.edits import edit_question, log_deviation
 from tests.support.github.fake import READ

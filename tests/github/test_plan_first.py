@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from citizen_bot.bundle.ancestry import BrokenProofError, Proof
-from citizen_bot.standard.item01_plan import CHECKS
-from citizen_bot.standard.verify import verify
+from citizen_bot.verifier.item01_plan import CHECKS
+from citizen_bot.verifier.verify import verify
 from tests.support.forger import Forger, appended, both, in_json, text
 from tests.support.github.campaign import Study
 from tests.support.github.edits import log_deviation

@@ -7,12 +7,12 @@ from unittest import mock
 import pytest
 
 from citizen_bot.bundle.ancestry import Proof
-from citizen_bot.campaign.shard import Shard
-from citizen_bot.errors import CheckFailedError, PrerequisiteError
+from citizen_bot.core.errors import CheckFailedError, PrerequisiteError
 from citizen_bot.github.gate import Gate
 from citizen_bot.github.ledger import BRANCH
 from citizen_bot.github.site import site_of
 from citizen_bot.plan.document import read_plan
+from citizen_bot.run.shard import Shard
 from tests.support.command import environment
 from tests.support.github.edits import edit_question, log_deviation
 from tests.support.github.repository import MERGE_STYLES, git, now

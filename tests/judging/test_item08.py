@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from citizen_bot.bundle.labels import DERIVED, LABELS
-from citizen_bot.campaign.assemble import write_derived, write_index
 from citizen_bot.demo.scripted import Turn
-from citizen_bot.standard.verify import verify
+from citizen_bot.run.assemble import write_derived, write_index
+from citizen_bot.verifier.verify import verify
 from tests.support.bundles import build_bundle
 from tests.support.command import citizen_bot
 from tests.support.judging import (

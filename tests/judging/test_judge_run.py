@@ -3,11 +3,11 @@ import itertools
 import pytest
 
 from citizen_bot.bundle.judgments import spent_on_judging
-from citizen_bot.campaign import judging
-from citizen_bot.campaign.brakes import Brakes
 from citizen_bot.demo.scripted import Turn
 from citizen_bot.gateway.purse import Purse
-from citizen_bot.standard.verify import verify
+from citizen_bot.run import judging
+from citizen_bot.run.brakes import Brakes
+from citizen_bot.verifier.verify import verify
 from tests.support.faults import Fail
 from tests.support.judging import (
     JUDGE_MODEL,

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from citizen_bot.bundle.questions import Case
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.importers.label_sheet import read_labels, sheet_bytes
 
 IDS = ["answer-1", "answer-2"]

@@ -3,11 +3,11 @@ import subprocess
 
 import pytest
 
-from citizen_bot.errors import InputError
-from citizen_bot.git import git
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.git import git
 from citizen_bot.plan.check import check_document
 from citizen_bot.plan.document import parse_draft
-from citizen_bot.standard.plan_review import review_plan
+from citizen_bot.verifier.plan_review import review_plan
 from tests.support.command import citizen_bot
 from tests.support.plans import DIGEST, MODEL, PRICE, plan_text, write_experiment, write_task
 

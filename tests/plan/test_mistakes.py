@@ -6,7 +6,7 @@ from citizen_bot.plan.check import check_document
 from citizen_bot.plan.document import parse_draft
 from citizen_bot.plan.draft import draft_plan
 from citizen_bot.plan.pin import pin
-from citizen_bot.standard.plan_review import review_plan
+from citizen_bot.verifier.plan_review import review_plan
 from tests.support.command import citizen_bot
 from tests.support.plans import DIGEST, NAME, plan_text, write_experiment, write_files
 

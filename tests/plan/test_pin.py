@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 from ruamel.yaml.compat import StringIO
 
-from citizen_bot.errors import PrerequisiteError
+from citizen_bot.core.errors import PrerequisiteError
 from citizen_bot.plan.check import check_document
 from citizen_bot.plan.document import parse_draft, read_plan
 from citizen_bot.plan.draft import draft_plan
 from citizen_bot.plan.pin import pin
 from citizen_bot.plan.price_draft import draft_price
-from citizen_bot.plan.tasks import load_tasks
 from citizen_bot.plan.yaml_edit import set_value
 from citizen_bot.plan.yaml_tree import parse_yaml
+from citizen_bot.tasks.task import load_tasks
 from tests.support.command import citizen_bot
 from tests.support.plans import DIGEST, MODEL, write_experiment
 

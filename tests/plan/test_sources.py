@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from citizen_bot.errors import CheckFailedError, InputError, PrerequisiteError
-from citizen_bot.git import git
+from citizen_bot.core.errors import CheckFailedError, InputError, PrerequisiteError
+from citizen_bot.core.git import git
 from citizen_bot.plan import tree
 from citizen_bot.plan.document import read_plan
 from citizen_bot.plan.model import Source

@@ -3,11 +3,11 @@ from datetime import date
 
 import pytest
 
-from citizen_bot.errors import CheckFailedError, InputError
-from citizen_bot.git import git
+from citizen_bot.core.errors import CheckFailedError, InputError
+from citizen_bot.core.git import git
 from citizen_bot.plan.document import parse_plan
-from citizen_bot.plan.task_manifest import manifest_digest, task_manifest
-from citizen_bot.plan.tasks import load_tasks, read_task
+from citizen_bot.tasks.manifest import manifest_digest, task_manifest
+from citizen_bot.tasks.task import load_tasks, read_task
 from tests.support.plans import plan_text, write_task
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.qualification.collect import collect
 from citizen_bot.qualification.figures import bootstrap_interval, p95
 from tests.support.forger import put

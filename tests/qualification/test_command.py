@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.qualification import observations
 from citizen_bot.qualification.settings import JEV
 from citizen_bot.report.wording.qualification import report_page

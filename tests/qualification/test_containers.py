@@ -15,12 +15,12 @@ from collections import Counter
 import pytest
 
 from citizen_bot import check_profile, verify
+from citizen_bot.core.prices import Usage
 from citizen_bot.demo import qualification as example
 from citizen_bot.demo.qualification_dataset import generated_cases
 from citizen_bot.demo.scripted import Turn
 from citizen_bot.plan.pin import pin
 from citizen_bot.plan.selector import MIN_GROUPS
-from citizen_bot.prices import Usage
 from citizen_bot.qualification.values import WORKLOAD
 from tests.support.command import citizen_bot
 from tests.support.faults import Fail, FaultyModel

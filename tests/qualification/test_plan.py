@@ -2,7 +2,7 @@ import pytest
 
 from citizen_bot.plan.document import read_plan
 from citizen_bot.qualification.settings import settings_of
-from citizen_bot.standard.plan_review import review_plan
+from citizen_bot.verifier.plan_review import review_plan
 from tests.support.command import citizen_bot
 from tests.support.observations import NOISE, case
 from tests.support.plans import write_experiment

@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from citizen_bot.findings import Finding
+from citizen_bot.core.findings import Finding
 from citizen_bot.report.escape import one_line, terminal_safe
 from citizen_bot.report.page import Bullets, Headline, Page, Paragraph, Table, link, prose, say
 from citizen_bot.report.render.markdown import to_markdown

@@ -3,9 +3,9 @@ import re
 import pytest
 
 from citizen_bot.bundle import record as entry
-from citizen_bot.campaign.assemble import assemble
 from citizen_bot.report.html import html_report
-from citizen_bot.standard.verify import verify
+from citizen_bot.run.assemble import assemble
+from citizen_bot.verifier.verify import verify
 from tests.support.browser import Browser
 from tests.support.command import citizen_bot
 from tests.support.runs import Attempt, MadeUpRun

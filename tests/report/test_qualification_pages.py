@@ -7,8 +7,8 @@ import pytest
 
 from citizen_bot.report.comments import Origin, bundle_comment, fit, plan_comment
 from citizen_bot.report.html import html_report
-from citizen_bot.standard.plan_review import review_plan
-from citizen_bot.standard.verify import verify
+from citizen_bot.verifier.plan_review import review_plan
+from citizen_bot.verifier.verify import verify
 from tests.support.qualification import MadeUpQualification, saving, write_plan
 from tests.support.snapshots import assert_snapshot
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import citizen_bot
 from benchmarks.populations import FAMILIES
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.rules.adhoc import analyze, analyze_columns
 from citizen_bot.rules.columns import Table, to_columns
 from citizen_bot.rules.model import Analysis

@@ -1,6 +1,6 @@
 import pytest
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.rules.decide import Judged, decide
 from citizen_bot.rules.model import Analysis
 from citizen_bot.rules.non_claims import non_claims

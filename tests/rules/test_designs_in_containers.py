@@ -1,8 +1,8 @@
 import pytest
 
 from citizen_bot import verify
+from citizen_bot.core.prices import Usage
 from citizen_bot.demo.scripted import Call, ScriptedModel, Turn
-from citizen_bot.prices import Usage
 from tests.support.campaigns import TWO_BY_TWO
 from tests.support.experiment import SOLVE, Experiment
 

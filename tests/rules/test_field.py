@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.rules.adhoc import analyze, analyze_columns
 from citizen_bot.rules.field import FieldOptions
 

@@ -4,7 +4,7 @@ import random
 import numpy as np
 import pytest
 
-from citizen_bot.prices import Usage
+from citizen_bot.core.prices import Usage
 from citizen_bot.rules.decide import decide
 from citizen_bot.stats.holm import holm_adjusted
 from tests.support.campaigns import TWO_BY_TWO, manifest_of, plan_of, priced, rows_of

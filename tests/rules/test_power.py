@@ -3,7 +3,7 @@ import random
 import pytest
 
 from benchmarks.populations import FAMILIES
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 from citizen_bot.plan.design import design_findings
 from citizen_bot.rules.adhoc import analyze
 from citizen_bot.rules.forecast import family_of

@@ -9,13 +9,13 @@ import pytest
 
 from citizen_bot.agents.adapter import Placement
 from citizen_bot.agents.command import Command
-from citizen_bot.campaign import leaks
-from citizen_bot.campaign.audit import audit
-from citizen_bot.campaign.stage import task_tag
-from citizen_bot.git import git
-from citizen_bot.plan.tasks import read_task
+from citizen_bot.core.git import git
+from citizen_bot.run import leaks
+from citizen_bot.run.audit import audit
+from citizen_bot.run.stage import task_tag
 from citizen_bot.sandbox import archive
 from citizen_bot.sandbox.survey import survey_of
+from citizen_bot.tasks.task import read_task
 from tests.support.bench import KEY, bench_for, pinned
 from tests.support.command import citizen_bot
 from tests.support.plans import write_task

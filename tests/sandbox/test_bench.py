@@ -11,7 +11,7 @@ import pytest
 from citizen_bot.agents.adapter import Placement
 from citizen_bot.agents.command import Command
 from citizen_bot.bundle.manifest import listing_digest
-from citizen_bot.errors import CheckFailedError
+from citizen_bot.core.errors import CheckFailedError
 from citizen_bot.sandbox.containers import Spec, Yard
 from tests.support.bench import bench_for, gateway_for, left_by, pinned, play, script_task
 from tests.support.places import ROOT

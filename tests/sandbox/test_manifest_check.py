@@ -13,8 +13,8 @@ from citizen_bot.bundle.manifest import (
     listing_digest,
 )
 from citizen_bot.bundle.manifest_check import manifest_findings
-from citizen_bot.errors import CheckFailedError
-from citizen_bot.hashing import digest
+from citizen_bot.core.errors import CheckFailedError
+from citizen_bot.core.hashing import digest
 from citizen_bot.plan.document import parse_plan
 from tests.support.plans import DIGEST, plan_text
 

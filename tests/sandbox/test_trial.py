@@ -6,9 +6,9 @@ import pytest
 
 from citizen_bot.bundle.record import Check, Launch, LaunchFailed, Output, Refusal, Reply, Running
 from citizen_bot.bundle.reward import RewardError
-from citizen_bot.campaign.attempt import Prelude, run_agent
 from citizen_bot.demo.scripted import Turn
 from citizen_bot.plan.schedule import Slot
+from citizen_bot.run.attempt import Prelude, run_agent
 from citizen_bot.sandbox.containers import Yard
 from citizen_bot.sandbox.engine import EngineError
 from tests.support.bench import CALL_MODEL, bench_for, gateway_for, pinned, play, script_task
@@ -115,7 +115,7 @@ def test_output_is_recorded_in_whole_lines(rig):
 
 
 def test_an_agent_that_ignores_a_refusal_is_killed(rig, monkeypatch):
-    monkeypatch.setattr("citizen_bot.campaign.attempt.CAP_GRACE_SECONDS", 0.1)
+    monkeypatch.setattr("citizen_bot.run.attempt.CAP_GRACE_SECONDS", 0.1)
     played = play(*rig, "spends")
     assert (played.ending, played.exit.code) == ("trial-cap", 137)
     assert (len(played.all(Reply)), len(played.all(Refusal))) == (1, 1)
@@ -178,7 +178,7 @@ def test_a_launch_is_tried_again_only_before_the_agent_starts(rig, monkeypatch, 
         return create(yard, spec)
 
     monkeypatch.setattr(Yard, "create", flaky)
-    monkeypatch.setattr("citizen_bot.campaign.attempt.RELAUNCH_SECONDS", 0)
+    monkeypatch.setattr("citizen_bot.run.attempt.RELAUNCH_SECONDS", 0)
     played = play(*rig, "solves")
     assert (played.ending, len(played.all(LaunchFailed))) == (ending, failures)
     assert len(played.all(Running)) == (ending == "completed")

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from citizen_bot.bundle.record import Check, Exit, Output
 from citizen_bot.bundle.reward import reward_of
-from citizen_bot.campaign.bench import prepare
-from citizen_bot.campaign.trial import run_trial
 from citizen_bot.gateway.keys import bind_key
 from citizen_bot.gateway.purse import Purse
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.plan.document import read_plan
 from citizen_bot.plan.schedule import Slot
-from citizen_bot.plan.tasks import load_tasks
+from citizen_bot.run.bench import prepare
+from citizen_bot.run.trial import run_trial
 from citizen_bot.sandbox.containers import RUN_LABEL
 from citizen_bot.sandbox.engine import connect
+from citizen_bot.tasks.task import load_tasks
 from tests.support.plans import write_experiment, write_task
 
 KEY = "sk-ant-test-" + "k" * 30

@@ -1,6 +1,6 @@
 """Valid bundles, assembled from made-up records."""
 
-from citizen_bot.campaign.assemble import assemble
+from citizen_bot.run.assemble import assemble
 from tests.support.runs import MadeUpRun, effect
 
 

@@ -6,9 +6,9 @@ import signal
 import time
 from typing import NamedTuple
 
-from citizen_bot.campaign.rigs import run_id
 from citizen_bot.demo.scripted import Call, Turn
 from citizen_bot.plan.document import read_plan
+from citizen_bot.run.rigs import run_id
 from citizen_bot.sandbox.engine import connect
 from tests.support.bench import KEY, left_by
 from tests.support.command import citizen_bot, spawn

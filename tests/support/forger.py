@@ -6,7 +6,7 @@ import shutil
 from contextlib import contextmanager
 
 from citizen_bot.bundle.records import record_name
-from citizen_bot.campaign.assemble import write_derived, write_index
+from citizen_bot.run.assemble import write_derived, write_index
 
 DERIVED = ("rows.jsonl", "figures.json", "report.md")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from citizen_bot.errors import PrerequisiteError
+from citizen_bot.core.errors import PrerequisiteError
 from citizen_bot.sandbox import archive
 from citizen_bot.sandbox.engine import connect
 from citizen_bot.sandbox.local_image import python_image

@@ -5,15 +5,15 @@ import json
 import random
 from contextlib import contextmanager
 
-from citizen_bot.campaign.assemble import assemble
-from citizen_bot.campaign.brakes import Brakes
-from citizen_bot.campaign.folder import RunFolder
-from citizen_bot.campaign.judging import judge_shard
+from citizen_bot.core.redaction import Redactor
 from citizen_bot.demo.scripted import Turn
 from citizen_bot.gateway.keys import Route
 from citizen_bot.gateway.purse import Purse
 from citizen_bot.gateway.server import Gateway
-from citizen_bot.redaction import Redactor
+from citizen_bot.run.assemble import assemble
+from citizen_bot.run.brakes import Brakes
+from citizen_bot.run.folder import RunFolder
+from citizen_bot.run.judging import judge_shard
 from tests.support.command import citizen_bot
 from tests.support.faults import FaultyModel
 from tests.support.gateway import KEY

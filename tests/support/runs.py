@@ -13,13 +13,13 @@ from citizen_bot.bundle.audit import Audit, TaskAudit
 from citizen_bot.bundle.manifest import ArmManifest, File, Installed, Manifests, TaskImage
 from citizen_bot.bundle.records import record_name
 from citizen_bot.bundle.run import CampaignStart, Registration, Stop, Ticket
-from citizen_bot.files import write_model
-from citizen_bot.git import git
-from citizen_bot.hashing import file_digest
+from citizen_bot.core.files import write_model
+from citizen_bot.core.git import git
+from citizen_bot.core.hashing import file_digest
+from citizen_bot.core.prices import Usage
 from citizen_bot.plan.document import read_plan
 from citizen_bot.plan.schedule import schedule, shard_of
-from citizen_bot.plan.task_manifest import task_manifest
-from citizen_bot.prices import Usage
+from citizen_bot.tasks.manifest import task_manifest
 from tests.support.plans import write_experiment
 
 MERGED_AT = datetime(2027, 1, 1, 9, tzinfo=UTC)

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from citizen_bot.standard.verify import verify
+from citizen_bot.verifier.verify import verify
 from tests.support.bundles import build_bundle
 from tests.support.plans import DIGEST
 from tests.support.runs import Attempt

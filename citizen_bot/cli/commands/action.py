@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 
 if TYPE_CHECKING:
     from citizen_bot.github.action.job import Job

@@ -6,7 +6,7 @@ import typer
 
 from citizen_bot.cli import importing
 from citizen_bot.cli.options import Json
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 
 app = typer.Typer()
 

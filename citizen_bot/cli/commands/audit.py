@@ -19,8 +19,8 @@ def audit(
     ] = None,
 ) -> None:
     """Prove a plan's tasks and arms, with no model call."""
-    from citizen_bot.campaign.audit_alone import audit_plan, page
     from citizen_bot.report.terminal import show, show_findings
+    from citizen_bot.run.audit_alone import audit_plan, page
 
     result, manifests = audit_plan(plan, task or [], os.environ)
     show(page(result, manifests))

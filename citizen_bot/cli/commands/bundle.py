@@ -19,11 +19,11 @@ def bundle(
     ] = None,
 ) -> None:
     """Join the shards of a run, whole or partial, into a bundle."""
-    from citizen_bot.campaign.assemble import assemble
-    from citizen_bot.campaign.gather import project_root
     from citizen_bot.github.ledger import record_bundle
     from citizen_bot.report.terminal import show_verification
-    from citizen_bot.standard.verify import verify
+    from citizen_bot.run.assemble import assemble
+    from citizen_bot.run.gather import project_root
+    from citizen_bot.verifier.verify import verify
 
     root = project_root(run_dirs[0])
     path = assemble(run_dirs, out or root / "bundles")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from citizen_bot.errors import CheckFailedError, PrerequisiteError
+from citizen_bot.core.errors import CheckFailedError, PrerequisiteError
 
 if TYPE_CHECKING:
     from citizen_bot.sandbox.engine import Engine

@@ -16,10 +16,10 @@ def doctor(
     ] = None,
 ) -> None:
     """Say whether this machine can run trials, and what to fix."""
-    from citizen_bot.campaign.doctor import examine, page
-    from citizen_bot.errors import PrerequisiteError
+    from citizen_bot.core.errors import PrerequisiteError
     from citizen_bot.plan.document import read_plan
     from citizen_bot.report.terminal import show
+    from citizen_bot.run.doctor import examine, page
 
     diagnoses = list(examine(read_plan(plan).plan if plan else None, os.environ))
     show(page(diagnoses))

@@ -18,7 +18,7 @@ def export(
     sheet: Annotated[Path, typer.Argument(metavar="SHEET", help="The CSV file to write.")],
 ) -> None:
     """Write the sample as a spreadsheet, with no arms or verdicts."""
-    from citizen_bot.campaign.labelling import export_sample
+    from citizen_bot.run.labelling import export_sample
 
     count = export_sample(bundle, sheet)
     print(
@@ -39,9 +39,9 @@ def import_(
     labeller: Annotated[str, typer.Option(help="Their names, or the model's. This is published.")],
 ) -> None:
     """Make a labelled copy of the bundle, beside it, and verify that."""
-    from citizen_bot.campaign.labelling import import_labels
     from citizen_bot.report.terminal import show_verification
-    from citizen_bot.standard.verify import verify
+    from citizen_bot.run.labelling import import_labels
+    from citizen_bot.verifier.verify import verify
 
     if not 0 < len(labeller.strip()) <= 200:
         raise typer.BadParameter("Give 1 to 200 characters.", param_hint="--labeller")

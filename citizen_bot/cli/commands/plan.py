@@ -8,7 +8,7 @@ import typer
 
 from citizen_bot.cli import importing
 from citizen_bot.cli.options import Json, PlanPath
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 
 app = typer.Typer()
 plan = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -32,7 +32,7 @@ def new(
 
     from citizen_bot.plan.document import repository_root
     from citizen_bot.plan.draft import write_draft
-    from citizen_bot.plan.starter_task import write_starter_task
+    from citizen_bot.tasks.starter import write_starter_task
 
     root = repository_root(Path("plan.md"))
     path = relpath(write_draft(root, name, agent=agent, rule=rule, model=model, tasks=tasks))
@@ -49,7 +49,7 @@ def pin(path: PlanPath) -> None:
     """Fill in a plan's digests and draft its prices."""
     from rich.console import Console
 
-    from citizen_bot.findings import errors
+    from citizen_bot.core.findings import errors
     from citizen_bot.plan import pin as pinning
     from citizen_bot.plan.document import repository_root
     from citizen_bot.plan.schema import dotted
@@ -79,7 +79,7 @@ def check(
 ) -> None:
     """List what to fix, and what merging commits you to."""
     from citizen_bot.plan.document import repository_root
-    from citizen_bot.standard.plan_review import review_plan
+    from citizen_bot.verifier.plan_review import review_plan
 
     review = review_plan(path, repository_root(path), fetch=not offline)
     if as_json:
@@ -108,10 +108,10 @@ def power(
 ) -> None:
     """Size a plan, from its own assumptions or from a pilot's results."""
     from citizen_bot.plan.document import read_plan, repository_root
-    from citizen_bot.plan.task_manifest import task_manifest
     from citizen_bot.report.escape import terminal_safe
     from citizen_bot.report.terminal import show_power
     from citizen_bot.rules.imported import import_notes, size_plan
+    from citizen_bot.tasks.manifest import task_manifest
 
     if not pilot and (control or treatment or column or prices or score):
         raise InputError("Those options describe a pilot's results. Give them with --pilot.")

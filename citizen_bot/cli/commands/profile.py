@@ -26,7 +26,7 @@ def profile(
     as_json: Json = False,
 ) -> None:
     """Say if a profile covers a workload. Prints `select`, or `off` and why with exit 1."""
-    from citizen_bot.files import MIB, read_json
+    from citizen_bot.core.files import MIB, read_json
     from citizen_bot.qualification.profile import check_profile
     from citizen_bot.qualification.settings import read_settings
     from citizen_bot.report.escape import one_line, terminal_safe

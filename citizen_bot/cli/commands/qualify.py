@@ -26,7 +26,7 @@ def qualify(
     profile: Annotated[File, typer.Option(help="Where to write the profile, if eligible.")] = None,
 ) -> None:
     """Decide whether a context selector may omit tool output. Exits 1 if it may not."""
-    from citizen_bot.errors import InputError
+    from citizen_bot.core.errors import InputError
     from citizen_bot.qualification import inputs
     from citizen_bot.qualification.outputs import Outputs
     from citizen_bot.report.terminal import show, show_findings
@@ -34,7 +34,7 @@ def qualify(
 
     outputs, measured = Outputs(output, profile), (observations, provenance, prices)
     if bundle and not any((dataset, offline, selector, *measured)):
-        from citizen_bot.standard.qualification import verified_report
+        from citizen_bot.verifier.qualification import verified_report
 
         report = verified_report(bundle)
     elif dataset and not bundle and offline and not any(measured):

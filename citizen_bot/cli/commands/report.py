@@ -29,7 +29,7 @@ def report(
     ] = Format.MD,
 ) -> None:
     """Verify a bundle and print its summary, or the full report."""
-    from citizen_bot.standard.verify import verify
+    from citizen_bot.verifier.verify import verify
 
     verification = verify(bundle)
     if kind is Format.HTML:

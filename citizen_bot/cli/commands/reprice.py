@@ -19,7 +19,7 @@ def reprice(
     as_json: Json = False,
 ) -> None:
     """Show a bundle's figures at other prices, as a hypothetical."""
-    from citizen_bot.standard import reprice as repricer
+    from citizen_bot.verifier import reprice as repricer
 
     repricing = repricer.reprice(bundle, repricer.read_prices(prices))
     if as_json:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from citizen_bot.cli.options import PlanPath
-from citizen_bot.errors import InputError
+from citizen_bot.core.errors import InputError
 
 app = typer.Typer()
 

@@ -19,7 +19,7 @@ def verify(
 ) -> None:
     """Check a bundle's twelve items and derive every figure again."""
     from citizen_bot.report import stored
-    from citizen_bot.standard.verify import with_confirmation
+    from citizen_bot.verifier.verify import with_confirmation
 
     verification = stored.verify(bundle)
     if online and verification.valid:

@@ -6,9 +6,9 @@ import re
 from pydantic_core import from_json, to_json
 
 from citizen_bot.bundle.record import ToolCall
+from citizen_bot.core.prices import Usage
 from citizen_bot.gateway.protocols import wire
 from citizen_bot.gateway.protocols.wire import Asked, Json, Meter, NotAllowedError, Part
-from citizen_bot.prices import Usage
 
 _FIELDS: dict[str, tuple[object, ...]] = {
     "mcp_servers": (),

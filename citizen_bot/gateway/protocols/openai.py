@@ -3,8 +3,8 @@
 import json
 
 from citizen_bot.bundle.record import ToolCall
+from citizen_bot.core.prices import Usage
 from citizen_bot.gateway.protocols.wire import UNBOUNDED, Json, NotAllowedError
-from citizen_bot.prices import Usage
 
 FIELDS: dict[str, tuple[object, ...]] = {
     "service_tier": ("auto", "default"),

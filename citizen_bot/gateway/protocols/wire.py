@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from citizen_bot.bundle.record import ToolCall
-from citizen_bot.prices import Usage
+from citizen_bot.core.prices import Usage
 
 Json = dict[str, Any]
 

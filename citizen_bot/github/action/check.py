@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from citizen_bot.errors import CitizenError
-from citizen_bot.findings import errors
-from citizen_bot.git import git
+from citizen_bot.core.errors import CitizenError
+from citizen_bot.core.findings import errors
+from citizen_bot.core.git import git
 from citizen_bot.github.action import sticky
 from citizen_bot.github.action.job import Job
 from citizen_bot.github.action.proposal import proposal_of, pull_of

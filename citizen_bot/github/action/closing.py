@@ -5,10 +5,8 @@ from pathlib import Path
 
 from citizen_bot.bundle.index import TICKET
 from citizen_bot.bundle.run import Ticket
-from citizen_bot.campaign.folder import is_finished, spent_usd, stored
-from citizen_bot.campaign.journal import close_interrupted
-from citizen_bot.errors import CheckFailedError
-from citizen_bot.files import write_model
+from citizen_bot.core.errors import CheckFailedError
+from citizen_bot.core.files import write_model
 from citizen_bot.github import ledger
 from citizen_bot.github.action import journals
 from citizen_bot.github.action.job import Job
@@ -16,6 +14,8 @@ from citizen_bot.github.api import Api
 from citizen_bot.github.history import Closing, History, ShardState
 from citizen_bot.github.replies import Job as JobReply
 from citizen_bot.plan.document import PlanDocument
+from citizen_bot.run.folder import is_finished, spent_usd, stored
+from citizen_bot.run.journal import close_interrupted
 
 # As the campaign workflow names them.
 GATE_JOB, SHARD_JOB, PUBLISH_JOB = "gate", "shard {}", "publish"

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 from citizen_bot.bundle.run import CampaignStart, Ticket, WorkflowRun, moment
-from citizen_bot.errors import CheckFailedError, InputError
-from citizen_bot.findings import errors
-from citizen_bot.git import git
+from citizen_bot.core.errors import CheckFailedError, InputError
+from citizen_bot.core.findings import errors
+from citizen_bot.core.git import git
 from citizen_bot.github import starts
 from citizen_bot.github.action.job import Job, variable
 from citizen_bot.github.api import Api
@@ -16,7 +16,7 @@ from citizen_bot.github.registration import NotRegisteredError, find_merge
 from citizen_bot.github.slices import first_slices, resumed_slices
 from citizen_bot.github.starts import Grant, SecondStartError
 from citizen_bot.plan.document import PlanDocument, read_plan
-from citizen_bot.standard.plan_review import review_plan
+from citizen_bot.verifier.plan_review import review_plan
 
 
 def gate(job: Job, plan: str, shards: int, exploratory: bool) -> None:

@@ -5,12 +5,12 @@ from itertools import zip_longest
 from pathlib import PurePosixPath
 
 from citizen_bot.bundle.index import INDEX
-from citizen_bot.findings import Finding
+from citizen_bot.core.findings import Finding
 from citizen_bot.github import remote
 from citizen_bot.github.action.proposal import Proposal
 from citizen_bot.plan.document import PlanDocument, frozen_part, parse_draft
-from citizen_bot.standard.item01_plan import first_rewritten
-from citizen_bot.standard.model import Run
+from citizen_bot.verifier.item01_plan import first_rewritten
+from citizen_bot.verifier.model import Run
 
 _EDITED = "The plan is edited above its deviation log after its first trial."
 _APPEND = "Undo that, and append a dated entry to the deviation log instead."

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from citizen_bot.errors import CheckFailedError, CitizenError, InputError
-from citizen_bot.files import MIB, M, read_model
-from citizen_bot.findings import Finding
+from citizen_bot.core.errors import CheckFailedError, CitizenError, InputError
+from citizen_bot.core.files import MIB, M, read_model
+from citizen_bot.core.findings import Finding
 from citizen_bot.github.site import site_named
 from citizen_bot.report.comments import Origin, Page, fit
 from citizen_bot.report.escape import one_line, terminal_safe, visible

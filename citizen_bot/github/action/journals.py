@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from citizen_bot.git import git
+from citizen_bot.core.git import git
 from citizen_bot.github import remote
 
 

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from citizen_bot.errors import InputError
-from citizen_bot.git import git
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.git import git
+from citizen_bot.core.model import Commit
 from citizen_bot.github import remote
 from citizen_bot.github.action.job import Job
 from citizen_bot.github.api import Api
 from citizen_bot.github.ledger import Ledger
 from citizen_bot.github.replies import Pull, Reply, Repository
-from citizen_bot.model import Commit
 
 
 class _PullEvent(Reply):

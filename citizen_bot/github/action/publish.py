@@ -7,9 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from citizen_bot.bundle.run import Ticket
-from citizen_bot.campaign.assemble import assemble
-from citizen_bot.errors import CheckFailedError, CitizenError, PrerequisiteError
-from citizen_bot.findings import Finding, errors
+from citizen_bot.core.errors import CheckFailedError, CitizenError, PrerequisiteError
+from citizen_bot.core.findings import Finding, errors
 from citizen_bot.github import ledger, remote
 from citizen_bot.github.action import closing, sticky
 from citizen_bot.github.action.job import Job
@@ -21,7 +20,8 @@ from citizen_bot.plan.document import read_plan
 from citizen_bot.report import comments
 from citizen_bot.report.escape import markdown_code
 from citizen_bot.report.wording.findings import inside
-from citizen_bot.standard.verify import verify
+from citizen_bot.run.assemble import assemble
+from citizen_bot.verifier.verify import verify
 
 PULLS_SETTING = "Allow GitHub Actions to create and approve pull requests"
 

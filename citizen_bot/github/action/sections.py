@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from citizen_bot.bundle.index import INDEX, ROWS, TICKET
 from citizen_bot.bundle.labels import SUFFIX
-from citizen_bot.errors import CitizenError
-from citizen_bot.files import read_bytes
-from citizen_bot.findings import Finding
+from citizen_bot.core.errors import CitizenError
+from citizen_bot.core.files import read_bytes
+from citizen_bot.core.findings import Finding
 from citizen_bot.github import release
 from citizen_bot.github.action import frozen
 from citizen_bot.github.action.proposal import Proposal
@@ -26,8 +26,8 @@ from citizen_bot.report.page import Headline, say
 from citizen_bot.report.stored import verify
 from citizen_bot.report.wording import provenance
 from citizen_bot.report.wording.findings import inside
-from citizen_bot.standard.model import Verification
-from citizen_bot.standard.plan_review import review_plan
+from citizen_bot.verifier.model import Verification
+from citizen_bot.verifier.plan_review import review_plan
 
 MAX_SECTIONS = 50
 _LOG_RULES = ("deviation-log", "secret")

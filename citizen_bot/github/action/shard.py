@@ -5,16 +5,16 @@ from pathlib import Path
 
 from citizen_bot.bundle.index import TICKET
 from citizen_bot.bundle.run import Ticket
-from citizen_bot.campaign.journal import close_interrupted
-from citizen_bot.campaign.rigs import run_id
-from citizen_bot.errors import CheckFailedError
-from citizen_bot.files import write_model
+from citizen_bot.core.errors import CheckFailedError
+from citizen_bot.core.files import write_model
 from citizen_bot.github.action import journals
 from citizen_bot.github.action.job import Job, variable
 from citizen_bot.github.history import History
 from citizen_bot.github.ledger import Ledger
 from citizen_bot.github.registration import check_clock
 from citizen_bot.plan.document import read_plan
+from citizen_bot.run.journal import close_interrupted
+from citizen_bot.run.rigs import run_id
 from citizen_bot.sandbox.containers import Yard
 from citizen_bot.sandbox.engine import connect
 

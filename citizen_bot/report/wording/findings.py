@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
-from citizen_bot.findings import Finding
+from citizen_bot.core.findings import Finding
 from citizen_bot.report.origin import Origin
 from citizen_bot.report.page import Block, Table, Text, joined, link, present, prose, say, status
 

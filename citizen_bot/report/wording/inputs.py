@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from citizen_bot.core.prices import TOKEN_CLASSES
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.vendor import ModelSpec
-from citizen_bot.prices import TOKEN_CLASSES
 from citizen_bot.report import numbers
 from citizen_bot.report.page import Block, Bullets, Table, Text, names, say, section
-from citizen_bot.standard.model import Run
+from citizen_bot.verifier.model import Run
 
 MONEY = "Where the money went"
 TOKEN_NAMES = dict(

@@ -3,7 +3,7 @@
 from citizen_bot.report import numbers
 from citizen_bot.report.page import Block, Bullets, Fold, Table, Text, prose, say, section, status
 from citizen_bot.report.wording.intervals import RATE, shown
-from citizen_bot.standard.judge_model import Agreement, BiasAudit, Judging
+from citizen_bot.verifier.judge_model import Agreement, BiasAudit, Judging
 
 
 def judge(judging: Judging | None) -> list[Block]:

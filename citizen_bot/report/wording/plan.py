@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from citizen_bot.findings import Finding, errors
+from citizen_bot.core.findings import Finding, errors
 from citizen_bot.plan.design import Comparison
 from citizen_bot.plan.model import Plan
 from citizen_bot.report import numbers
@@ -28,7 +28,7 @@ from citizen_bot.report.wording.safeguards import GUARDRAILS
 from citizen_bot.report.wording.verdict import bound, counted
 
 if TYPE_CHECKING:
-    from citizen_bot.standard.plan_review import PlanReview, Size
+    from citizen_bot.verifier.plan_review import PlanReview, Size
 
 
 def headline(review: PlanReview, findings: Sequence[Finding]) -> Headline:

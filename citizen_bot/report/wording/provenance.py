@@ -23,7 +23,7 @@ from citizen_bot.report.page import (
     section,
     status,
 )
-from citizen_bot.standard.model import (
+from citizen_bot.verifier.model import (
     Basis,
     Claim,
     Item,

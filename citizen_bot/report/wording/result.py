@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from citizen_bot.findings import Finding, errors
+from citizen_bot.core.findings import Finding, errors
 from citizen_bot.report import numbers
 from citizen_bot.report.origin import Origin
 from citizen_bot.report.page import (
@@ -26,11 +26,11 @@ from citizen_bot.report.wording.judge import judge
 from citizen_bot.report.wording.safeguards import safeguards
 from citizen_bot.report.wording.verdict import EXPLORATORY, conclusion, no_verdict
 from citizen_bot.rules.model import Analysis, NoteKind
-from citizen_bot.standard.checks import HEADLINE
-from citizen_bot.standard.model import Item, Verification
+from citizen_bot.verifier.checks import HEADLINE
+from citizen_bot.verifier.model import Item, Verification
 
 if TYPE_CHECKING:
-    from citizen_bot.standard.reprice import Repricing
+    from citizen_bot.verifier.reprice import Repricing
 
 _INCOMPLETE: list[NoteKind] = ["incomplete"]
 LEFT_TO_THE_REVIEWER = Paragraph(

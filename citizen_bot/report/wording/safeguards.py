@@ -3,7 +3,7 @@
 from citizen_bot.report import numbers
 from citizen_bot.report.page import Block, Fold, Paragraph, Table, Text, present, prose, say, status
 from citizen_bot.rules.model import Analysis, Guardrail, SampleRatio
-from citizen_bot.standard.model import Run
+from citizen_bot.verifier.model import Run
 
 GUARDRAILS: dict[str, str] = {
     "max_fallback_rate": "fallback rate",

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from citizen_bot.hashing import file_digest
+from citizen_bot.core.hashing import file_digest
 from tests.support.github.rest import BOT, Token
 from tests.support.github.server import API
 from tests.support.places import ROOT

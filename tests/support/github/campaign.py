@@ -8,7 +8,7 @@ from pathlib import Path
 
 from citizen_bot.bundle.records import record_name
 from citizen_bot.bundle.run import Stop, Ticket
-from citizen_bot.files import write_model
+from citizen_bot.core.files import write_model
 from citizen_bot.github.ledger import BRANCH, parse_history
 from citizen_bot.plan.schedule import shard_of
 from tests.support.github.fake import READ, WRITE, step

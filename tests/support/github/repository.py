@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
-from citizen_bot.git import git as _git
+from citizen_bot.core.git import git as _git
 
 MERGE_STYLES = ("merge", "squash", "rebase", "queue")
 AS_A_PERSON = {

@@ -4,7 +4,7 @@ import base64
 import re
 from typing import NamedTuple
 
-from citizen_bot.git import GitError, git_bytes
+from citizen_bot.core.git import GitError, git_bytes
 from tests.support.github.repository import git
 from tests.support.github.schema import shaped
 

@@ -1,0 +1,1 @@
+"""Errors, findings, files, git, hashing, prices and redaction."""

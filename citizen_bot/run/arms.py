@@ -1,0 +1,117 @@
+"""Building arms from their pinned components, and seeing what they really add to a container."""
+
+import os
+import posixpath
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from citizen_bot.agents.adapter import AGENT_DIR, Fetched, Placement
+from citizen_bot.agents.registry import adapter_for
+from citizen_bot.bundle.manifest import ArmManifest, File, Installed
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.hashing import digest
+from citizen_bot.plan.model import Plan
+from citizen_bot.plan.sources import fetch
+from citizen_bot.plan.tree import entries, listing
+from citizen_bot.sandbox import archive
+from citizen_bot.sandbox.archive import Member
+from citizen_bot.sandbox.containers import Container, Spec, Yard
+from citizen_bot.sandbox.survey import content_digest
+
+PROMPT = "{instruction}"
+
+
+@dataclass(frozen=True)
+class Arm:
+    components: list[Fetched]
+    tar: Path  # Frozen when the run begins, so that no later edit reaches a trial.
+    manifest: ArmManifest
+    digest: str  # Of the manifest.
+    folders: frozenset[str]  # Those above its files.
+
+
+def tree(source: Path, target: str, owner: int = archive.USER) -> Iterator[Member]:
+    """A pinned file or folder as it would stand at `target`."""
+    for entry in entries(source):
+        yield from archive.copy(entry.path, posixpath.join(target, entry.name).rstrip("/"), owner)
+
+
+def source_files(source: Path) -> tuple[File, ...]:
+    files = listing(entries(source)).items()
+    return tuple(File(path=name, kind=kind, content=content) for name, (content, kind) in files)
+
+
+def install_agent(yard: Yard, image: str, source: Path) -> tuple[str, tuple[File, ...]]:
+    """The volume that every trial mounts, and its files as read back from it."""
+    volume = yard.volume()
+    top = AGENT_DIR if source.is_dir() else f"{AGENT_DIR}/{source.name}"
+    with yard.create(Spec(image, volumes={AGENT_DIR: volume}, read_only_volumes=False)) as filler:
+        filler.put(archive.pack(tree(source, top, owner=0)))
+        return volume, tuple(_listed(filler.read(AGENT_DIR), top))
+
+
+def build_arm(yard: Yard, image: str, plan: Plan, name: str, root: Path, tar: Path) -> Arm:
+    declared = {part: plan.components[part] for part in plan.arms[name].components}
+    components = [Fetched(part, source, fetch(source, root)) for part, source in declared.items()]
+    adapter = adapter_for(plan.agent.name)
+    placements = adapter.place(components)
+    origins: dict[str, Placement] = {}
+    archive.save(_members(placements, origins), tar)
+    with yard.create(Spec(image)) as container:
+        if origins:
+            container.put(archive.load(tar))
+        files = _observe(container, origins)
+    invocation = adapter.invoke(plan.agent, plan.model, components, PROMPT)
+    manifest = ArmManifest(
+        agent=plan.agent.source.digest if plan.agent.source else None,
+        components={part: source.digest or digest(b"") for part, source in declared.items()},
+        files=files,
+        command=tuple(invocation.argv),
+        variables=tuple(sorted(invocation.env)),
+    )
+    folders = frozenset(folder for path in origins for folder in archive.parents(path))
+    return Arm(components, tar, manifest, manifest.digest, folders)
+
+
+def _members(placements: list[Placement], origins: dict[str, Placement]) -> Iterator[Member]:
+    """Fills `origins` on the way."""
+    for placement in placements:
+        target, content, components = placement
+        target = posixpath.normpath(f"/{target.lstrip('/')}")
+        members = (
+            tree(content, target) if isinstance(content, Path) else [archive.file(target, content)]
+        )
+        for member in members:
+            if (first := origins.setdefault(member.info.name, placement)) is not placement:
+                raise InputError(
+                    f"The components {', '.join(first.components + components)} of one arm "
+                    f"both write {member.info.name}. Give one of them another target."
+                )
+            yield member
+
+
+def _observe(container: Container, origins: dict[str, Placement]) -> tuple[Installed, ...]:
+    changed = container.changes() | origins.keys()
+    leaves = changed - {folder for path in changed for folder in archive.parents(path)}
+    tops = {posixpath.normpath(origins[p].target) if p in origins else p for p in leaves}
+    seen = {file.path: file for top in tops for file in _listed(container.read(top))}
+    return tuple(
+        Installed(
+            **seen[path].model_dump(),
+            components=origins[path].components if path in origins else (),
+            generated=path in origins and isinstance(origins[path].content, bytes),
+        )
+        for path in sorted(leaves & seen.keys())
+    )
+
+
+def _listed(members: Iterable[Member], top: str = "") -> Iterator[File]:
+    for info, content in members:
+        path = info.name.removeprefix(top).removeprefix("/") if top else info.name
+        if info.issym():
+            yield File(path=path, kind="link", content=digest(os.fsencode(info.linkname)))
+        elif content:
+            executable = info.mode & 0o100
+            hashed = content_digest(content)
+            yield File(path=path, kind="executable" if executable else "file", content=hashed)

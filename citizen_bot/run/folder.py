@@ -1,0 +1,80 @@
+"""A shard's run folder: all that a resume or a bundle needs."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from citizen_bot.bundle import index
+from citizen_bot.bundle.audit import Audit, join_audits
+from citizen_bot.bundle.derive import cost_bounds
+from citizen_bot.bundle.judgments import spent_on_judging
+from citizen_bot.bundle.manifest import Manifests, join_manifests
+from citizen_bot.bundle.records import Record, read_record, record_name
+from citizen_bot.bundle.run import Stop, Ticket
+from citizen_bot.core.files import MIB, M, read_model, write_atomically, write_model
+from citizen_bot.core.prices import PriceTable
+from citizen_bot.core.redaction import Redactor
+from citizen_bot.plan.document import PlanDocument
+from citizen_bot.plan.schedule import Slot
+from citizen_bot.tasks.manifest import TaskManifest
+
+STOP = "stop.json"
+_LIMIT = 64 * MIB
+
+
+def stored(path: Path, model: type[M]) -> M | None:
+    return read_model(model, path, _LIMIT) if path.exists() else None
+
+
+def is_finished(run_dir: Path) -> bool:
+    stop = stored(run_dir / STOP, Stop)
+    return stop is not None and stop.finished
+
+
+def spent_usd(run_dir: Path, prices: PriceTable) -> float:
+    """The most that the folder's finished records can have cost, the judge's included."""
+    records = map(read_record, run_dir.glob("trials/*.jsonl.gz"))
+    on_trials = math.fsum(cost_bounds(record, prices)[1] for record in records)
+    return on_trials + spent_on_judging(run_dir, prices)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    document: PlanDocument
+    ticket: Ticket
+    shard: int
+
+    def record_path(self, slot: Slot) -> Path:
+        return self.path / record_name(slot.position)
+
+    def missing(self, slots: Iterable[Slot]) -> list[Slot]:
+        return [slot for slot in slots if not self.record_path(slot).exists()]
+
+    def records(self, slots: Iterable[Slot]) -> Iterable[Record]:
+        """Those that exist, one at a time."""
+        return map(read_record, filter(Path.exists, map(self.record_path, slots)))
+
+    def stop(self, stop: Stop) -> None:
+        write_model(self.path / STOP, stop)
+
+
+def keep_inputs(
+    run_dir: Path,
+    document: PlanDocument,
+    tasks: TaskManifest,
+    manifests: Manifests,
+    audit: Audit,
+    redactor: Redactor,
+) -> None:
+    """Adds to what an earlier start kept. Refuses arms that were built differently then."""
+    if any(run_dir.glob("trials/*")):
+        manifests = join_manifests(
+            [read_model(Manifests, run_dir / index.MANIFESTS, _LIMIT), manifests]
+        )
+        audit = join_audits([read_model(Audit, run_dir / index.AUDIT, _LIMIT), audit])
+    write_atomically(run_dir / index.PLAN, document.raw)
+    write_model(run_dir / index.TASKS, tasks)
+    write_model(run_dir / index.MANIFESTS, manifests)
+    write_atomically(run_dir / index.AUDIT, redactor(audit.model_dump_json(indent=1).encode()))

@@ -1,0 +1,146 @@
+"""Writing trial records so that no kill, crash or full disk loses an attempt or its cost."""
+
+import fcntl
+import gzip
+import json
+import os
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from citizen_bot.bundle.record import Entry, Exit, Finish, Running, Start
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.model import Model
+from citizen_bot.core.redaction import Redactor
+
+
+class RecordWriter:
+    """Appends to an open record beside `path`; `finish` turns that into `path`, compressed."""
+
+    def __init__(self, path: Path, redactor: Redactor) -> None:
+        self._path, self._redact = path, redactor
+        self._lock = threading.Lock()
+        self._entries = self._bytes = 0
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = path.with_suffix("").open("xb", buffering=0)
+
+    def append(self, entry: Entry) -> None:
+        """In the file when this returns, so that it outlives this process."""
+        line = _line(entry) if isinstance(entry, Start) else self._redact(_line(entry))
+        with self._lock:
+            try:
+                rest = memoryview(line)
+                while rest:
+                    rest = rest[self._file.write(rest) :]
+            except OSError:
+                # Half a line would spoil whichever entry comes next.
+                self._file.truncate(self._bytes)
+                self._file.seek(self._bytes)
+                raise
+            self._entries += 1
+            self._bytes += len(line)
+        if isinstance(entry, Running):
+            self.sync()
+            _sync_folder(self._path.parent)
+
+    def sync(self) -> None:
+        """Makes what is written outlive a power cut too."""
+        os.fsync(self._file.fileno())
+
+    def finish(self) -> None:
+        self.append(Finish(at=datetime.now(UTC), entries=self._entries, bytes=self._bytes))
+        _compress(self._path.with_suffix(""))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+@contextmanager
+def locked(run_dir: Path) -> Iterator[None]:
+    """One process at a time in a run folder. The kernel lets go when that process dies."""
+    descriptor = os.open(run_dir, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"{run_dir}: another citizen-bot is working here. Wait for it, or stop it."
+            ) from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def close_interrupted(run_dir: Path) -> None:
+    """Finishes the records that a killed run left open. Refuses while the run is alive."""
+    with locked(run_dir):
+        close_open_records(run_dir)
+
+
+def close_open_records(run_dir: Path) -> None:
+    """For the holder of the folder's lock."""
+    for leftover in run_dir.glob("**/.*.partial"):
+        leftover.unlink()
+    for path in sorted(run_dir.glob("**/trials/*.jsonl")):
+        _close(path)
+
+
+def _close(path: Path) -> None:
+    kinds: list[str] = []
+    size = 0
+    with path.open("r+b") as file:
+        last_written = datetime.fromtimestamp(os.fstat(file.fileno()).st_mtime, UTC)
+        for line in file:
+            if (entry := _whole_entry(line)) is None:
+                break
+            kinds.append(entry["type"])
+            size += len(line)
+            if "at" in entry:
+                last_written = max(last_written, datetime.fromisoformat(entry["at"]))
+        if not kinds:  # Not even its start was written, so nothing was launched.
+            path.unlink()
+            return
+        tail = b""
+        if "exit" not in kinds:
+            detail = "the runner stopped before this attempt ended"
+            tail = _line(Exit(at=last_written, ending="interrupted", detail=detail))
+        if "finish" not in kinds:
+            entries = len(kinds) + bool(tail)
+            tail += _line(Finish(at=last_written, entries=entries, bytes=size + len(tail)))
+        file.truncate(size)
+        file.seek(size)
+        file.write(tail)
+    _compress(path)
+
+
+def _whole_entry(line: bytes) -> dict[str, str] | None:
+    try:
+        return json.loads(line) if line.endswith(b"\n") else None
+    except ValueError:
+        return None
+
+
+def _line(entry: Model) -> bytes:
+    return entry.model_dump_json().encode() + b"\n"
+
+
+def _compress(path: Path) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    with path.open("rb") as plain, partial.open("wb") as file:
+        with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+            shutil.copyfileobj(plain, packed)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path.with_name(f"{path.name}.gz"))
+    path.unlink()
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

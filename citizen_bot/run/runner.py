@@ -1,0 +1,100 @@
+"""Working through a shard's schedule, several attempts at a time."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from citizen_bot.bundle.record import Ending, Start
+from citizen_bot.core.redaction import Redactor
+from citizen_bot.gateway.server import Gateway
+from citizen_bot.plan.schedule import Slot
+from citizen_bot.run.brakes import Brakes
+from citizen_bot.run.folder import RunFolder
+from citizen_bot.run.journal import RecordWriter
+from citizen_bot.run.rig import Perform
+
+PAUSE_AFTER = 4  # Errors in a row, over all arms or in one.
+_PAUSING: frozenset[Ending] = frozenset({"api-error", "not-launched", "wrong-setup", "crash"})
+_TICK_SECONDS = 0.5
+
+
+@dataclass
+class Runner:
+    folder: RunFolder
+    perform: Perform
+    gateway: Gateway
+    redactor: Redactor
+    brakes: Brakes
+    finished: int = 0
+    paused_at: Slot | None = None  # The last of the errors that paused the run.
+    _streaks: Counter[str | None] = field(default_factory=Counter)
+    _open: set[RecordWriter] = field(default_factory=set)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def run(self, slots: Iterable[Slot], tick: Callable[[], None]) -> bool:
+        """Whether every slot was attempted. `tick` is called now and then, in this thread."""
+        queue = deque(slots)
+        workers = self.folder.document.concurrency
+        with ThreadPoolExecutor(workers, "trial") as pool:
+            pending = {pool.submit(self._work, queue) for _ in range(workers)}
+            try:
+                while pending:
+                    done, pending = wait(pending, _TICK_SECONDS, FIRST_EXCEPTION)
+                    for future in done:
+                        future.result()
+                    self._sync()
+                    tick()
+            except BaseException:
+                # An attempt that cannot be journalled must not go on spending.
+                self.brakes.cancel.set()
+                raise
+        return not queue
+
+    def _work(self, queue: deque[Slot]) -> None:
+        while claimed := self._claim(queue):
+            slot, record = claimed
+            try:
+                ending = self.perform(slot, record.append, self.gateway, self.brakes.cancel)
+                record.finish()
+            finally:
+                with self._lock:
+                    self._open.remove(record)
+                    record.close()
+            self._count(slot, ending)
+
+    def _claim(self, queue: deque[Slot]) -> tuple[Slot, RecordWriter] | None:
+        # Under the lock, so that start times follow the schedule's order.
+        with self._lock:
+            braked = self.brakes.drain.is_set() or self.brakes.cancel.is_set()
+            if not queue or braked or self.paused_at or self.gateway.purse.exhausted:
+                return None
+            slot, folder = queue.popleft(), self.folder
+            record = RecordWriter(folder.record_path(slot), self.redactor)
+            self._open.add(record)
+            start = Start(
+                at=datetime.now(UTC),
+                **slot._asdict(),
+                exploratory=folder.ticket.exploratory,
+                start=folder.ticket.starts[-1].number,
+                shard=folder.shard,
+                plan=folder.document.digest,
+            )
+            record.append(start)
+            return slot, record
+
+    def _count(self, slot: Slot, ending: Ending) -> None:
+        with self._lock:
+            self.finished += 1
+            for scope in (None, slot.arm):
+                self._streaks[scope] = self._streaks[scope] + 1 if ending in _PAUSING else 0
+                if self._streaks[scope] >= PAUSE_AFTER:
+                    self.paused_at = slot
+
+    def _sync(self) -> None:
+        # Here and not on each request's path, where waiting for the disk would delay replies.
+        with self._lock:
+            for record in self._open:
+                record.sync()

@@ -1,0 +1,184 @@
+"""One shard of a campaign, from its audit to its last trial. Running it again resumes it."""
+
+import errno
+import gc
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import groupby
+from pathlib import Path
+
+from citizen_bot.bundle import index
+from citizen_bot.bundle.derive import derive_row
+from citizen_bot.bundle.record import Channel
+from citizen_bot.bundle.run import Stop, StopReason, Ticket
+from citizen_bot.core.errors import CheckFailedError, PrerequisiteError
+from citizen_bot.core.files import write_model
+from citizen_bot.core.prices import PriceTable
+from citizen_bot.core.redaction import Redactor, secret_values
+from citizen_bot.gateway.keys import Route, bind_key
+from citizen_bot.gateway.probe import check_routes
+from citizen_bot.gateway.purse import Purse
+from citizen_bot.gateway.server import Gateway
+from citizen_bot.plan.document import PlanDocument
+from citizen_bot.plan.model import Plan
+from citizen_bot.plan.schedule import Slot, deal, schedule, stage_of
+from citizen_bot.plan.vendor import ModelSpec
+from citizen_bot.run.brakes import brakes_on_signals
+from citizen_bot.run.folder import STOP, RunFolder, keep_inputs, spent_usd, stored
+from citizen_bot.run.journal import close_open_records, locked
+from citizen_bot.run.judging import judge_shard
+from citizen_bot.run.progress import Progress
+from citizen_bot.run.rigs import open_rig
+from citizen_bot.run.runner import PAUSE_AFTER, Runner
+from citizen_bot.tasks.manifest import TaskManifest, task_manifest
+
+
+@dataclass(frozen=True)
+class Shard:
+    document: PlanDocument
+    root: Path
+    run_dir: Path
+    number: int
+    count: int
+
+    @property
+    def folders(self) -> Path:
+        """What to give `citizen-bot bundle`."""
+        return self.run_dir if self.count == 1 else self.run_dir.parent
+
+    @property
+    def prices(self) -> PriceTable:
+        assert self.document.plan.prices, "The plan's check refuses a plan without them."
+        return self.document.plan.prices
+
+    def slots(self, tasks: TaskManifest) -> list[Slot]:
+        plan = self.document.plan
+        dealt = deal(self.document, tasks.names, self.count)
+        return [slot for slot in schedule(plan, tasks.names) if dealt[slot.task] == self.number]
+
+
+def bind_keys(plan: Plan, environ: Mapping[str, str]) -> dict[Channel, Route]:
+    specs: dict[Channel, ModelSpec | None] = {
+        "agent": plan.model,
+        "selector": plan.selector.model if plan.selector else None,
+        "judge": plan.judge.model if plan.judge else None,
+    }
+    return {channel: bind_key(spec, channel, environ) for channel, spec in specs.items() if spec}
+
+
+def run_shard(shard: Shard, admit: Callable[[], Ticket], environ: Mapping[str, str]) -> Stop:
+    """`admit` is asked last, so that nothing else can refuse once the plan's start is used up."""
+    document, root, run_dir = shard.document, shard.root, shard.run_dir
+    tasks = task_manifest(document, root)
+    slots = shard.slots(tasks)
+    routes = bind_keys(document.plan, environ)
+    secrets = [*(route.key for route in routes.values()), *secret_values(environ)]
+    redactor = Redactor(secrets, [root.resolve(), Path.home()])
+    run_dir.mkdir(parents=True, exist_ok=True)
+    with (
+        locked(run_dir),
+        Progress(len(slots)) as progress,
+        open_rig(document, root, run_dir, {slot.task for slot in slots}, redactor) as rig,
+    ):
+        close_open_records(run_dir)
+        check_routes(routes)
+        progress.step("Auditing tasks and arms")
+        audit = rig.audit()
+        if audit.findings:
+            raise CheckFailedError("The audit failed, so nothing was started.", audit.findings)
+        keep_inputs(run_dir, document, tasks, rig.manifests, audit, redactor)
+        with brakes_on_signals(progress.note) as brakes:
+            folder = RunFolder(run_dir, document, admit(), shard.number)
+            write_model(run_dir / index.TICKET, folder.ticket)
+            purse = _purse(shard, folder.ticket)
+            (run_dir / STOP).unlink(missing_ok=True)
+            with Gateway(document.plan, routes, purse, root) as gateway:
+                runner = Runner(folder, rig.perform, gateway, redactor, brakes)
+                return _attempt_all(runner, root, tasks, slots, progress)
+
+
+def _purse(shard: Shard, ticket: Ticket) -> Purse:
+    cap_usd = ticket.starts[-1].budgets_usd[shard.number - 1]
+    purse = Purse(cap_usd, spent_usd(shard.run_dir, shard.prices))
+    # With no more money than last time, another attempt would only be refused, and count as failed.
+    last = stored(shard.run_dir / STOP, Stop)
+    purse.exhausted = bool(last and last.budget_usd is not None and cap_usd <= last.budget_usd)
+    return purse
+
+
+def _attempt_all(
+    runner: Runner, root: Path, tasks: TaskManifest, slots: list[Slot], progress: Progress
+) -> Stop:
+    folder, purse = runner.folder, runner.gateway.purse
+    before = len(slots) - len(folder.missing(slots))
+    _collect_garbage_promptly()
+
+    def tick() -> None:
+        progress.trials(before + runner.finished, purse.spent_usd, purse.cap_usd)
+
+    try:
+        stop = _stages(runner, tasks, slots, tick)
+        if stop.finished and folder.document.plan.judge:
+            progress.step("Judging")
+            halt = judge_shard(folder, slots, root, runner.gateway, runner.redactor, runner.brakes)
+            stop = _stop(folder, *halt) if halt else stop
+    except OSError as error:
+        with suppress(OSError):
+            folder.stop(_stop(folder, "failed", error.strerror or type(error).__name__))
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise PrerequisiteError(
+            f"{folder.path}: {error.strerror}, so the run stopped. Every attempt so far is kept. "
+            "Free some space and run the same command to resume."
+        ) from error
+    folder.stop(stop)
+    return stop
+
+
+def _collect_garbage_promptly() -> None:
+    """Commands start with the collector turned down, but each trial leaves cycles behind."""
+    gc.freeze()  # Full collections then skip the imports, and never hold up the gateway.
+    gc.collect()
+    gc.set_threshold(700)
+
+
+def _stages(
+    runner: Runner, tasks: TaskManifest, slots: list[Slot], tick: Callable[[], None]
+) -> Stop:
+    """A fixed design has one stage; a sequential one looks at its rule after each."""
+    folder, plan = runner.folder, runner.folder.document.plan
+    stage = stage_of(plan, tasks.names)
+    done: list[Slot] = []
+    for _, group in groupby(slots, lambda slot: stage[slot.task]):
+        if done and _rule_stops(folder, tasks, done):
+            return _stop(folder, "rule")
+        done += group
+        if not runner.run(folder.missing(done), tick):
+            return _early_stop(runner)
+    return _stop(folder, "complete")
+
+
+def _rule_stops(folder: RunFolder, tasks: TaskManifest, done: list[Slot]) -> bool:
+    from citizen_bot.rules.sequential import look  # Late: it imports numpy and scipy.
+
+    plan = folder.document.plan
+    return bool(look(plan, tasks, [derive_row(record, plan) for record in folder.records(done)]))
+
+
+def _early_stop(runner: Runner) -> Stop:
+    folder, purse = runner.folder, runner.gateway.purse
+    if purse.exhausted:
+        detail = f"the next request's worst case did not fit the budget of ${purse.cap_usd:,.2f}"
+        return _stop(folder, "budget", detail).model_copy(update={"budget_usd": purse.cap_usd})
+    if runner.paused_at:
+        (record,) = folder.records([runner.paused_at])
+        row = derive_row(record, folder.document.plan)
+        detail = f"{PAUSE_AFTER} attempts in a row had errors, lastly {row.outcome}: {row.detail}"
+        return _stop(folder, "paused", detail)
+    return _stop(folder, "interrupted")
+
+
+def _stop(folder: RunFolder, reason: StopReason, detail: str = "") -> Stop:
+    return Stop(shard=folder.shard, at=datetime.now(UTC), reason=reason, detail=detail)

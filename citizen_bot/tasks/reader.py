@@ -1,0 +1,117 @@
+"""One task's own files, and what is wrong with them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import MIB, decode, read_bytes, validate
+from citizen_bot.core.findings import Finding
+from citizen_bot.plan.tree import Entry, entries, links_leaving
+from citizen_bot.plan.yaml_tree import parse_yaml
+from citizen_bot.tasks.harbor_config import TaskConfig, parse_toml, refused_features
+
+MAX_PROMPT_BYTES = 120_000  # It reaches the agent in one argument, and Linux takes 128 KiB.
+NEEDED = {
+    "instruction.md": "the prompt",
+    "tests/test.sh": "the check",
+    "solution/solve.sh": "a reference solution",
+}
+_COMPOSE_FILES = ("environment/docker-compose.yaml", "environment/docker-compose.yml")
+_LEAVE_OUT = "or list the task under `tasks.exclude` with the reason."
+
+
+class TaskReader:
+    """Never reads through a link."""
+
+    def __init__(self, folder: Path, shown: str) -> None:
+        self.folder, self.shown = folder, shown
+        self.entries = entries(folder)
+        self.files: dict[str, Entry] = {e.name: e for e in self.entries if e.kind != "link"}
+        self.faults: list[Finding] = []
+
+    def fault(self, rule: str, file: str, message: str, fix: str, line: int = 1) -> Finding:
+        place = f"{self.shown}/{file}"
+        return Finding(
+            rule=rule,
+            message=f"{message.rstrip('.')}.",
+            fix=f"{fix}, {_LEAVE_OUT}",
+            file=place,
+            line=line,
+        )
+
+    def text(self, file: str) -> str:
+        entry = self.files.get(file)
+        return decode(read_bytes(entry.path, MIB), file) if entry else ""
+
+    def unreadable(self, file: str, error: InputError) -> None:
+        message = error.message.replace(f"{self.folder}/", "")
+        self.faults.append(self.fault("task-file", file, message, "Mend the file"))
+
+    def config(self) -> TaskConfig:
+        try:
+            text = self.text("task.toml")
+            toml = parse_toml(text, "task.toml")
+            for key, feature in refused_features(toml):
+                message = f"`{key}` asks for {feature}, which is not supported"
+                line = _line_of(key, text)
+                self.faults.append(
+                    self.fault("task-feature", "task.toml", message, "Remove it", line)
+                )
+            return validate(TaskConfig, toml, "task.toml")
+        except InputError as error:
+            self.unreadable("task.toml", error)
+            return TaskConfig()
+
+    def instruction(self) -> str:
+        try:
+            lines = self.text("instruction.md").replace("\r\n", "\n").split("\n")
+        except InputError as error:
+            self.unreadable("instruction.md", error)
+            return ""
+        # As in Harbor, the agent does not see the comments that mark a benchmark for crawlers.
+        first = next((n for n, line in enumerate(lines) if not _is_canary(line)), len(lines))
+        instruction = "\n".join(lines[first:]).lstrip("\n")
+        usable = 0 < len(instruction.strip().encode()) <= MAX_PROMPT_BYTES
+        if "instruction.md" in self.files and (not usable or "\0" in instruction):
+            message = f"The prompt is not 1 to {MAX_PROMPT_BYTES:,} bytes of text"
+            self.faults.append(self.fault("task-file", "instruction.md", message, "Rewrite it"))
+        return instruction
+
+    def layout_faults(self) -> Iterator[Finding]:
+        for file, purpose in NEEDED.items():
+            if file not in self.files:
+                message = f"The task lacks {purpose}, or has a link in its place"
+                yield self.fault("task-file", file, message, "Add the file")
+        links = {e.name for e in self.entries if e.kind == "link"}
+        leaving = {entry.name for entry in links_leaving(self.folder, self.entries)}
+        for link in sorted(
+            leaving | links & {"task.toml", "environment", "environment/Dockerfile"}
+        ):
+            yield self.fault("link", link, "This link cannot be followed", "Put the file there")
+        if "trajectory.json" in self.files:
+            message = "Earlier context for the agent is not supported"
+            yield self.fault("task-feature", "trajectory.json", message, "Remove it")
+        for file in _COMPOSE_FILES:
+            if file in self.files and not self.compose_is_moot(file):
+                message = "Docker Compose, for sidecars or its own settings, is not supported"
+                yield self.fault("task-feature", file, message, "Use a Dockerfile alone")
+
+    def compose_is_moot(self, file: str) -> bool:
+        """Whether it asks only for what every trial gets anyway."""
+        try:
+            settings = list(parse_yaml(self.text(file), file).texts())
+        except InputError:
+            return False
+        moot = {("services", "main", key) for key in ("network_mode", "stop_grace_period")}
+        return all(keys in moot or keys == ("version",) for keys, _ in settings)
+
+
+def _is_canary(line: str) -> bool:
+    text = line.strip().lower()
+    return "canary" in text and (text[0] == "#" or (text[:4], text[-3:]) == ("<!--", "-->"))
+
+
+def _line_of(key: str, toml: str) -> int:
+    found = re.search(rf"\b{re.escape(key.rpartition('.')[2])}[ \t]*[=\]]", toml)
+    return toml.count("\n", 0, found.start()) + 1 if found else 1

@@ -1,0 +1,62 @@
+"""A first task, small enough to read in a minute and to copy for the next."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from citizen_bot.core.files import write_atomically
+
+_INSTRUCTION = """\
+`median` in stats.py is wrong for a list with an even number of values. Fix it.
+"""
+_CONFIG = """\
+[metadata]
+date = {today}  # When the task was written. It is shown beside the model's training cutoff.
+kind = "bug fix"
+long = false  # True for a task that takes many turns.
+
+[agent]
+timeout_sec = 600
+
+[verifier]
+timeout_sec = 60
+"""
+_START = """\
+def median(values):
+    ordered = sorted(values)
+    return ordered[len(ordered) // 2]
+"""
+_SOLUTION = """\
+#!/bin/sh
+# The reference solution. `citizen-bot audit` shows that it passes. No agent sees it.
+cat > stats.py <<'END'
+def median(values):
+    ordered = sorted(values)
+    middle = len(ordered) // 2
+    return (ordered[middle] + ordered[~middle]) / 2
+END
+"""
+_CHECK = """\
+#!/bin/sh
+# The check. It runs after the agent, in a fresh container, and writes 1 for a pass.
+answers=$(python3 -c 'from stats import median
+print([float(median(v)) for v in ([4, 1, 3, 2], [5, 1, 3], [10, 20])])')
+if [ "$answers" = "[2.5, 3.0, 15.0]" ]; then reward=1; else reward=0; fi
+echo "$reward" > /logs/verifier/reward.txt
+"""
+
+
+def write_starter_task(folder: Path) -> list[Path]:
+    """Writes the task into its own folder, overwrites nothing, and returns what it wrote."""
+    files = {
+        folder / "instruction.md": _INSTRUCTION,
+        folder / "task.toml": _CONFIG.format(today=datetime.now(UTC).date()),
+        folder / "environment/stats.py": _START,
+        folder / "solution/solve.sh": _SOLUTION,
+        folder / "tests/test.sh": _CHECK,
+    }
+    new = [path for path in files if not path.exists()]
+    for path in new:
+        write_atomically(path, files[path].encode())
+        if path.suffix == ".sh":
+            path.chmod(0o755)
+    return new

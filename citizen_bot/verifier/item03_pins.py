@@ -1,0 +1,125 @@
+"""Item 3: the pinned model, CLI, effort, date, container and seeds, and the fallback rate."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from citizen_bot.bundle.index import AUDIT, MANIFESTS, PLAN
+from citizen_bot.bundle.manifest_check import manifest_findings
+from citizen_bot.bundle.record import Exit, Launch, Request, Start
+from citizen_bot.bundle.records import record_name
+from citizen_bot.plan.model_checks import model_findings
+from citizen_bot.plan.schedule import shard_of
+from citizen_bot.verifier.checks import Checks, Note, broken, caution, missed
+from citizen_bot.verifier.evidence import Evidence, Trial
+from citizen_bot.verifier.item02_tasks import audit_notes
+from citizen_bot.verifier.published import Published
+from citizen_bot.verifier.restated import figure_notes, row_notes
+
+CHECKS = Checks()
+_CLOCK_STEP = timedelta(seconds=10)  # A runner's clock may be set back while it runs.
+
+
+@CHECKS.add_for_each_trial(
+    "trial-inputs",
+    "recomputed",
+    "Each trial ran in a container with the pinned image, agent version and arm manifest.",
+)
+def _inputs(trial: Trial) -> Iterator[Note]:
+    arm, version = trial.row.arm, trial.bundle.plan.agent.version
+    for launch in trial.record.all(Launch):
+        if launch.image not in trial.bundle.images_of(trial.row.task):
+            yield broken(f"Its image {launch.image} is not its task's", trial.file)
+        if launch.manifest != trial.bundle.arm_digests.get(arm):
+            yield broken(f"Its manifest is not that of arm {arm}", trial.file)
+        if launch.agent_version != version:
+            message = f"It launched agent version {launch.agent_version}, not the plan's {version}"
+            yield broken(message, trial.file)
+    ended = trial.record.last(Exit)
+    if ended and ended.ending == "completed" and ended.report.version not in (None, version):
+        message = f"Its agent reported version {ended.report.version}, not the plan's {version}"
+        yield broken(message, trial.file)
+
+
+@CHECKS.add(
+    "arm-manifests",
+    "recomputed",
+    "Each arm holds exactly its declared components, and has one manifest when built twice.",
+)
+def _manifests(evidence: Evidence) -> Iterator[Note]:
+    bundle = evidence.bundle
+    for finding in manifest_findings(bundle.manifests, bundle.plan):
+        yield broken(finding.message, MANIFESTS)
+    yield from audit_notes(evidence, "arm-rebuild")
+    for arm, digest in bundle.arm_digests.items():
+        if digest not in bundle.audit.builds.get(arm, ()):
+            yield broken(f"The audit did not build arm {arm} to the manifest that ran", AUDIT)
+    if rebuilt := sum(bool(image.earlier) for image in bundle.manifests.images.values()):
+        yield caution(f"A resume built the images of {rebuilt} of the tasks again, with new IDs.")
+
+
+@CHECKS.add("model-pinned", "recomputed", "The plan names exact model IDs, and no alias.")
+def _model(evidence: Evidence) -> Iterator[Note]:
+    for finding in model_findings(evidence.bundle.document):
+        if finding.rule == "model-pinned":
+            yield missed(finding.message, PLAN, finding.fix)
+
+
+@CHECKS.add_for_each_trial(
+    "effort", "recomputed", "Each trial asked for the plan's effort, where its requests state one."
+)
+def _effort(trial: Trial) -> Iterator[Note]:
+    model = trial.bundle.plan.model
+    # An agent's side requests, such as for a title, may ask for less. Its main ones may not.
+    asked = {
+        request.effort
+        for request in trial.record.all(Request)
+        if request.effort and request.channel == "agent" and request.model == model.id
+    }
+    if asked and model.effort not in asked and trial.row.outcome == "completed":
+        message = f"It asked for effort {', '.join(sorted(asked))}, not the plan's {model.effort}"
+        yield missed(message, trial.file, "Pin the effort that the agent sends, in a new plan.")
+
+
+@CHECKS.add(
+    "schedule",
+    "recomputed",
+    "The trials are those of the seeded schedule, in its order. Model sampling has no seed.",
+)
+def _schedule(evidence: Evidence) -> Iterator[Note]:
+    for position, start in evidence.strays.items():
+        slot = evidence.schedule.get(position)
+        planned = f"{slot.task}, arm {slot.arm}, trial {slot.trial}" if slot else "no such trial"
+        ran = f"{start.task}, arm {start.arm}, trial {start.trial} at position {start.position}"
+        yield broken(f"It is {ran}; the seeded schedule has {planned}", record_name(position))
+    before: dict[tuple[int, int], Start] = {}
+    for position, start in evidence.starts.items():
+        earlier = before.get((start.shard, start.start))
+        if earlier and earlier.at - start.at > _CLOCK_STEP:
+            message = f"It started before trial {earlier.position}, out of the seeded order"
+            yield broken(message, record_name(position))
+        before[start.shard, start.start] = start
+
+
+@CHECKS.add(
+    "trial-origin", "recomputed", "Each trial was made under this plan and label, in its own shard."
+)
+def _origin(evidence: Evidence) -> Iterator[Note]:
+    bundle, ticket = evidence.bundle, evidence.bundle.ticket
+    shards = shard_of(bundle.plan, bundle.tasks.names, bundle.shards)
+    for position, start in evidence.starts.items():
+        file = record_name(position)
+        if start.plan != bundle.document.digest:
+            yield broken(f"It ran under another plan than plan.md: {start.plan}", file)
+        if start.exploratory != ticket.exploratory:
+            label = "exploratory" if start.exploratory else "registered"
+            yield broken(f"It ran as {label}, and run.json says otherwise", file)
+        if start.shard != shards.get(start.task, start.shard):
+            yield broken(f"It ran in shard {start.shard}, which was not dealt its task", file)
+
+
+@CHECKS.add_for_published(
+    "pins-derived", "Each row's pins, and the fallback rate, are what the transcripts show."
+)
+def _derived(published: Published) -> Iterator[Note]:
+    yield from row_notes(published, 3)
+    yield from figure_notes(published, 3)

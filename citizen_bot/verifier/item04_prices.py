@@ -1,0 +1,87 @@
+"""Item 4: a dated price table, from which every cost derives."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from citizen_bot.bundle.charge import charge
+from citizen_bot.bundle.index import PLAN, TICKET
+from citizen_bot.bundle.record import Reply, Request
+from citizen_bot.plan.model_checks import price_findings
+from citizen_bot.verifier.checks import ROUNDING_USD, Checks, Note, broken, missed
+from citizen_bot.verifier.evidence import Evidence, Trial
+from citizen_bot.verifier.published import Published
+from citizen_bot.verifier.restated import row_notes
+
+CHECKS = Checks()
+_REPORT_IT = "The gateway should have refused this. Report it as a fault of citizen-bot."
+
+
+@CHECKS.add_for_published(
+    "costs-derived", "Every cost derives from the tokens in the gateway's log and the price table."
+)
+def _derived(published: Published) -> Iterator[Note]:
+    yield from row_notes(published, 4)
+
+
+@CHECKS.add(
+    "price-table",
+    "declared",
+    "The table prices every model and token class, with its date and the page it was read from.",
+)
+def _table(evidence: Evidence) -> Iterator[Note]:
+    # The runner and the gateway refuse a model with no price, so no honest run has one.
+    for finding in price_findings(evidence.bundle.document):
+        yield broken(finding.message, PLAN)
+    for file, message in evidence.unpriced.items():
+        yield broken(message, file)
+
+
+@CHECKS.add_for_each_trial(
+    "gateway-log", "recomputed", "The gateway's log has every request, each billed once."
+)
+def _log(trial: Trial) -> Iterator[Note]:
+    asked = [request.number for request in trial.record.all(Request)]
+    if asked != list(range(1, len(asked) + 1)):
+        yield broken("Its requests are not numbered in a row: one is missing or added", trial.file)
+    answered = [reply.number for reply in trial.record.all(Reply)]
+    if sorted(answered) == asked:
+        return
+    for number, times in Counter(answered).items():
+        if times > 1:
+            yield broken(f"Request {number} has {times} replies", trial.file)
+    for number in sorted(set(answered) - set(asked)):
+        yield broken(f"Reply {number} has no request", trial.file)
+
+
+@CHECKS.add_for_each_trial(
+    "trial-cap", "recomputed", "No request was forwarded after its trial reached the cap."
+)
+def _trial_cap(trial: Trial) -> Iterator[Note]:
+    plan = trial.bundle.plan
+    if plan.prices is None or trial.row.cost_low_usd < plan.budget.trial_usd:
+        return
+    requests, spent = {}, 0.0
+    for entry in trial.record.events:
+        if isinstance(entry, Request):
+            requests[entry.number] = entry
+            if spent > plan.budget.trial_usd + ROUNDING_USD:
+                cap = f"its cap of ${plan.budget.trial_usd:g}"
+                yield missed(f"Request {entry.number} came after {cap}", trial.file, _REPORT_IT)
+                return
+        elif isinstance(entry, Reply) and entry.number in requests:
+            spent += charge(requests[entry.number], entry, plan.prices).low
+
+
+@CHECKS.add("budget", "recomputed", "No shard spent more than its slice of the budget.", removes=())
+def _budget(evidence: Evidence) -> Iterator[Note]:
+    costs = defaultdict(list)
+    for start, row in zip(evidence.starts.values(), evidence.rows, strict=True):
+        costs[start.shard].append(row.cost_low_usd)
+    for judgment in evidence.judge_file.all if evidence.judge_file else ():
+        costs[judgment.shard].append(judgment.cost_low_usd)
+    # A resume may hand what one shard left unspent to another, but never what it spent.
+    for shard, limit in enumerate(evidence.bundle.ticket.starts[-1].budgets_usd, 1):
+        if (spent := math.fsum(costs[shard])) > limit + ROUNDING_USD:
+            message = f"Shard {shard} spent ${spent:,.4f}, and its slice was ${limit:,.4f}"
+            yield missed(message, TICKET, _REPORT_IT)

@@ -1,0 +1,77 @@
+"""Item 5: paired per-task results, with intervals and the intra-cluster correlation."""
+
+import re
+from collections.abc import Iterator
+
+from citizen_bot.bundle.index import REPORT, ROWS, STOPS
+from citizen_bot.bundle.records import record_name
+from citizen_bot.rules.sequential import replay_faults
+from citizen_bot.verifier.checks import Checks, Note, broken, missed
+from citizen_bot.verifier.evidence import Evidence
+from citizen_bot.verifier.published import Published
+from citizen_bot.verifier.restated import figure_notes, row_notes
+
+CHECKS = Checks()
+_DECIMAL = re.compile(r"(?<![\w.$])\d\.\d{2,12}(?!\d)")
+
+
+@CHECKS.add_for_published(
+    "outcomes-derived", "Every attempt has a row, whose outcome is what its check's output gives."
+)
+def _outcomes(published: Published) -> Iterator[Note]:
+    yield from row_notes(published, 5)
+
+
+@CHECKS.add_for_published(
+    "figures-derived",
+    "The per-task table, the intervals, the ICC and the verdict derive again from the rows.",
+)
+def _figures(published: Published) -> Iterator[Note]:
+    yield from figure_notes(published, 5)
+
+
+@CHECKS.add("paired", "recomputed", "Every task that ran has results in every arm.")
+def _paired(evidence: Evidence) -> Iterator[Note]:
+    fix = "Resume the run with `citizen-bot run`, if its bundle is not yet published."
+    ran: dict[str, set[str]] = {}
+    for row in evidence.rows:
+        ran.setdefault(row.task, set()).add(row.arm)
+    if not ran:
+        yield missed("No trial was attempted", ROWS, fix)
+    for task, arms in ran.items():
+        if lacking := [arm for arm in evidence.plan.arms if arm not in arms]:
+            yield missed(f"Task {task} has no attempt in arm {', '.join(lacking)}", ROWS, fix)
+
+
+@CHECKS.add("real-repeats", "recomputed", "No reply was served twice, as a response cache would.")
+def _repeats(evidence: Evidence) -> Iterator[Note]:
+    for response_id, (first, *later) in evidence.response_ids.items():
+        if other := next((position for position in later if position != first), None):
+            message = f"Response {response_id[:80]} was served to trial {first} too"
+            fix = "Turn off the response cache between the runner and the model, and run again."
+            yield missed(message, record_name(other), fix)
+
+
+@CHECKS.add("stopping-rule", "recomputed", "The run stopped early only where its rule stops it.")
+def _stopping(evidence: Evidence) -> Iterator[Note]:
+    if evidence.analysis:
+        by_rule = any(stop.reason == "rule" for stop in evidence.bundle.stops)
+        for message in replay_faults(evidence.analysis, by_rule):
+            yield broken(message, STOPS)
+
+
+@CHECKS.add_for_report("interval-stated", "report.md gives the interval on the ratio.")
+def _stated(published: Published) -> Iterator[Note]:
+    analysis = published.derived.analysis
+    if analysis is None or analysis.rule != "cost-of-pass":
+        return
+    written = set(_DECIMAL.findall(published.report))
+    for bound in (analysis.ratio.low, analysis.ratio.high):
+        # Beyond this range a report may well write it another way.
+        if bound and 0.1 < bound < 9 and not any(_rounds(bound, text) for text in written):
+            yield broken(f"It does not give the ratio's bound of {bound:.3f}", REPORT)
+
+
+def _rounds(value: float, text: str) -> bool:
+    """To as many digits as `text` has, either way."""
+    return abs(float(text) - value) < 10.0 ** -len(text.partition(".")[2])

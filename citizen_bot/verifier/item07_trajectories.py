@@ -1,0 +1,128 @@
+"""Item 7: every trial's transcript, and the commands that reproduce the run."""
+
+import re
+from bisect import bisect
+from collections.abc import Iterator
+
+from citizen_bot.bundle.index import AUDIT, REPORT, STOPS
+from citizen_bot.bundle.record import (
+    Check,
+    Exit,
+    Finish,
+    Launch,
+    LaunchFailed,
+    Reply,
+    Request,
+    Running,
+    Start,
+)
+from citizen_bot.bundle.records import record_name
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.redaction import find_credentials
+from citizen_bot.plan.schedule import shard_of
+from citizen_bot.verifier.checks import Checks, Note, broken, missed
+from citizen_bot.verifier.evidence import Evidence, Trial
+from citizen_bot.verifier.model import Verification
+from citizen_bot.verifier.published import Published
+from citizen_bot.verifier.restated import letters, row_notes
+
+CHECKS = Checks()
+_STEPS = {Start: "S", Launch: "L", LaunchFailed: "F", Running: "R", Exit: "X", Check: "C"}
+# An attempt is launched again only after a failure to launch, and its agent ends at most once.
+_ATTEMPT = re.compile(r"S(?:L?R?F)*(?:L?X|L?RXC?)")
+_HOME = re.compile(r"/(?:home|Users)/(?!agent\b)[\w.-]+")
+_REVOKE = "Revoke the credential now. Do not publish this bundle."
+
+
+@CHECKS.add("transcripts-present", "recomputed", "Every attempt has a record that can be read.")
+def _present(evidence: Evidence) -> Iterator[Note]:
+    bundle = evidence.bundle
+    for file, message in evidence.unreadable.items():
+        yield broken(message, file)
+    shards = shard_of(bundle.plan, bundle.tasks.names, bundle.shards)
+    complete = {stop.shard for stop in bundle.stops if stop.reason == "complete"}
+    raised = [deviation.concurrency or 0 for deviation in bundle.document.deviations]
+    at_once = max([bundle.plan.concurrency, *raised])
+    recorded = set(bundle.positions)
+    attempted: dict[int, list[int]] = {shard: [] for shard in shards.values()}
+    for position in filter(evidence.schedule.__contains__, bundle.positions):
+        attempted[shards[evidence.schedule[position].task]].append(position)
+    for position in sorted(evidence.schedule.keys() - recorded):
+        shard = shards[evidence.schedule[position].task]
+        later = len(attempted[shard]) - bisect(attempted[shard], position)
+        if shard in complete:
+            yield broken(f"It is missing, though shard {shard} completed", record_name(position))
+        elif later > at_once:
+            # Trials start in order, so a crash can skip only those that were starting together.
+            yield broken(f"It is missing, though {later} later trials ran", record_name(position))
+
+
+@CHECKS.add_for_each_trial(
+    "transcripts-whole", "recomputed", "No transcript is shortened, and each is of one attempt."
+)
+def _whole(trial: Trial) -> Iterator[Note]:
+    record = trial.record
+    finish = record.events[-1]
+    if not isinstance(finish, Finish) or len(record.all(Finish)) > 1:
+        yield broken("The transcript is shortened: it does not end with its finish", trial.file)
+    elif (finish.entries, finish.bytes) != (record.lines - 1, record.size - record.last_line_size):
+        message = f"it was written with {finish.entries} entries of {finish.bytes} bytes"
+        yield broken(f"The transcript is shortened or edited: {message}", trial.file)
+    needed = {
+        *record.parents.values(),
+        *(request.context for request in record.all(Request)),
+        *(reply.message for reply in record.all(Reply)),
+        *range(1, len(record.parents) + 1),
+    }
+    if lost := sorted(filter(None, needed - record.parents.keys())):
+        yield broken(f"The transcript is shortened: message {lost[0]} is missing", trial.file)
+    if not _ATTEMPT.fullmatch("".join([_STEPS.get(type(entry), "") for entry in record.events])):
+        yield broken("Its launches, exit and check are not those of one attempt", trial.file)
+    elif trial.row.outcome == "completed" and not record.all(Launch):
+        yield broken("It has a result and no launch in a container", trial.file)
+
+
+@CHECKS.add_for_each_trial(
+    "transcripts-redacted",
+    "recomputed",
+    "No transcript holds a credential of a known shape, and no runner's message a home folder.",
+    removes=(),
+)
+def _redacted(trial: Trial) -> Iterator[Note]:
+    for kind in {kind: None for block in trial.record.blocks() for kind in find_credentials(block)}:
+        yield broken(f"It holds a credential: {kind}", trial.file, fix=_REVOKE)
+    # Inside a container a home folder is no one's. These are the host's own words.
+    if any(_HOME.search(failure.reason) for failure in trial.record.all(LaunchFailed)):
+        fix = "Keep the repository and the cache under the runner's own home, which is redacted."
+        yield missed("A launch error names a home folder", trial.file, fix)
+
+
+@CHECKS.add("files-redacted", "recomputed", "No audit output or stop message holds a credential.")
+def _files_redacted(evidence: Evidence) -> Iterator[Note]:
+    for file in (AUDIT, STOPS):
+        for kind in find_credentials(evidence.bundle.text(file).encode()):
+            yield broken(f"It holds a credential: {kind}", file, fix=_REVOKE)
+
+
+@CHECKS.add_for_published("rows-recorded", "Every row has its transcript.")
+def _recorded(published: Published) -> Iterator[Note]:
+    yield from row_notes(published, 7)
+
+
+@CHECKS.add_for_report(
+    "commands-stated", "report.md gives a command that runs it again and one that derives it again."
+)
+def _commands(published: Published) -> Iterator[Note]:
+    report, run = letters(published.report), published.run
+    if (
+        letters(f"citizen-bot run {run.plan_path}") not in report
+        or (run.commit or "") not in report
+    ):
+        yield broken("It has no command that runs the schedule again from its commit", REPORT)
+    if letters("citizen-bot verify") not in report:
+        yield broken("It has no command that derives the figures again", REPORT)
+
+
+def leaks(verification: Verification) -> list[Finding]:
+    """The credentials that were found. A bundle that holds one must not be published."""
+    return [finding for finding in verification.findings if finding.fix == _REVOKE]

@@ -1,0 +1,71 @@
+"""Item 9: no arm could see the answer, and all had the same access."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from citizen_bot.bundle.index import MANIFESTS, PLAN, TASKS
+from citizen_bot.bundle.record import Launch
+from citizen_bot.verifier.checks import Checks, Note, broken, caution, missed
+from citizen_bot.verifier.evidence import Evidence, Trial
+from citizen_bot.verifier.item02_tasks import audit_notes
+from citizen_bot.verifier.published import Published
+from citizen_bot.verifier.restated import row_notes
+from citizen_bot.verifier.summary import task_dates
+
+CHECKS = Checks()
+
+
+@CHECKS.add(
+    "answers-unreachable",
+    "declared",
+    "The audit found no solution, test or later git history inside any arm.",
+)
+def _unreachable(evidence: Evidence) -> Iterator[Note]:
+    yield from audit_notes(evidence, "answer-reachable", "later-history")
+    reached = Counter(row.arm for row in evidence.rows if row.outcome == "contaminated")
+    for arm, attempts in reached.items():
+        yield caution(f"{attempts} of the attempts of {arm} reached for a held-back path and fail.")
+
+
+@CHECKS.add_for_published(
+    "held-back-paths", "Every attempt whose tool input reached for a held-back path is a failure."
+)
+def _held_back(published: Published) -> Iterator[Note]:
+    yield from row_notes(published, 9)
+
+
+@CHECKS.add_for_each_trial(
+    "equal-access",
+    "declared",
+    "Every trial had no network but the gateway, and the variables of its arm's manifest.",
+)
+def _access(trial: Trial) -> Iterator[Note]:
+    # A launch with any other network is not even read.
+    arm = trial.bundle.manifests.arms.get(trial.row.arm)
+    for launch in trial.record.all(Launch):
+        if arm and (lacking := sorted(set(arm.variables) - set(launch.variables))):
+            message = f"It ran without {', '.join(lacking[:5])}, which {MANIFESTS} gives every arm"
+            yield broken(message, trial.file)
+
+
+@CHECKS.add(
+    "task-dates",
+    "declared",
+    "Each task's date stands beside the model's training cutoff.",
+    # Training reaches every arm alike, so the comparison stands without the dates.
+    removes=("unseen-tasks",),
+)
+def _dates(evidence: Evidence) -> Iterator[Note]:
+    dates, cutoff = task_dates(evidence.bundle), evidence.plan.model.training_cutoff
+    if cutoff is None:
+        fix = "Give `model.training_cutoff` in the next plan."
+        yield missed("The plan does not state the model's training cutoff", PLAN, fix)
+    if undated := [each.task for each in dates if each.date is None]:
+        fix = "Give `date` under `[metadata]` in each task.toml, for the next plan."
+        yield missed(
+            f"No date is stated for {len(undated)} tasks, such as {undated[0]}", TASKS, fix
+        )
+    if older := sum(each.after_cutoff is False for each in dates):
+        yield caution(
+            f"The model may have seen {older} of the tasks: they predate its {cutoff} cutoff."
+        )

@@ -1,0 +1,33 @@
+"""Item 10: each figure says which effect it estimates."""
+
+from collections.abc import Iterator
+
+from citizen_bot.bundle.index import REPORT
+from citizen_bot.verifier.checks import Checks, Note, broken
+from citizen_bot.verifier.published import Published
+from citizen_bot.verifier.restated import figure_notes, letters, row_notes
+
+CHECKS = Checks()
+
+
+@CHECKS.add_for_published(
+    "estimands-derived",
+    "Every figure has its estimand's label, and adherence and complier effects derive again.",
+)
+def _labels(published: Published) -> Iterator[Note]:
+    yield from figure_notes(published, 10)
+
+
+@CHECKS.add_for_published(
+    "mechanisms-derived", "A row says that a mechanism fired only where its transcript shows it."
+)
+def _mechanisms(published: Published) -> Iterator[Note]:
+    yield from row_notes(published, 10)
+
+
+@CHECKS.add_for_report("estimand-stated", "report.md labels its headline intention to treat.")
+def _stated(published: Published) -> Iterator[Note]:
+    if published.derived.analysis and letters("intention to treat") not in letters(
+        published.report
+    ):
+        yield broken("Its figures are not labelled intention to treat", REPORT)

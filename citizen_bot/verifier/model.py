@@ -1,0 +1,137 @@
+"""What verifying a bundle finds. The terminal, JSON, comments and reports all show this model."""
+
+from datetime import date
+from typing import Literal
+
+from pydantic import AwareDatetime, Field
+
+from citizen_bot.bundle.row import Outcome, Row
+from citizen_bot.bundle.run import CampaignStart, Stop
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.model import Commit, Digest, Model
+from citizen_bot.plan.model import Plan
+from citizen_bot.qualification.report import Report
+from citizen_bot.rules.model import Analysis, Verdict
+from citizen_bot.verifier.judge_model import Judging
+
+# Recomputed from the bundle's raw material, recorded by GitHub, or declared by the author.
+Basis = Literal["recomputed", "github", "declared"]
+# "missed" is an honest shortfall. "broken" means that the bundle contradicts itself.
+Status = Literal["verified", "missed", "broken", "not-applicable", "not-checked"]
+Claim = Literal["cost", "pass-rate", "judged-outcome", "unseen-tasks"]
+
+
+class Check(Model):
+    rule: str  # A stable slug, shared with its findings.
+    basis: Basis
+    statement: str  # What holds when it is verified.
+    status: Status
+    reason: str | None = None  # Why it is not applicable, or was not checked.
+    findings: tuple[Finding, ...] = ()  # Errors break the bundle; warnings miss the item.
+    cautions: tuple[str, ...] = ()
+    removes: tuple[Claim, ...] = ()
+
+
+class Item(Model):
+    """One of the standard's twelve items or, as number 0, the integrity of the files."""
+
+    number: int
+    title: str
+    status: Status
+    summary: str
+    checks: tuple[Check, ...] = ()
+    removes: tuple[Claim, ...] = ()  # The claims that the bundle cannot make for missing this.
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for check in self.checks for finding in check.findings]
+
+    @property
+    def bases(self) -> list[Basis]:
+        made = (check for check in self.checks if check.status != "not-applicable")
+        return list(dict.fromkeys(check.basis for check in made))
+
+
+class Merge(Model):
+    """The pull request that registered the plan."""
+
+    repository: str
+    pull_request: int
+    url: str
+    merged_at: AwareDatetime
+
+
+class LoggedDeviation(Model):
+    date: date
+    text: str
+
+
+class TaskDate(Model):
+    task: str
+    date: date | None
+    after_cutoff: bool | None  # None when either date is not stated.
+
+
+class Commands(Model):
+    rerun: str  # Runs the whole schedule again.
+    rederive: str  # Derives every figure again, with no model call.
+
+
+class Run(Model):
+    """What was planned and what happened."""
+
+    plan: Plan
+    plan_name: str
+    plan_path: str
+    title: str
+    question: str
+    merge: Merge | None
+    commit: Commit | None  # The commit that the run was taken at.
+    starts: tuple[CampaignStart, ...]
+    stops: tuple[Stop, ...]  # One a shard; none for a shard that was killed or lost.
+    planned: int  # Trials in the schedule.
+    attempted: int
+    partial: bool  # It ended short of the schedule, and not by a registered rule.
+    first_trial_at: AwareDatetime | None
+    last_trial_at: AwareDatetime | None
+    deviations: tuple[LoggedDeviation, ...]
+    task_dates: tuple[TaskDate, ...]
+    outcomes: dict[str, dict[Outcome, int]]  # By arm.
+    cost_by_class: dict[str, dict[str, float]]  # By arm and token class, as far as it is known.
+    commands: Commands
+
+
+class Verification(Model):
+    """A bundle that is not valid has no analysis and no verdict: its figures cannot be trusted."""
+
+    name: str
+    digest: Digest  # Of bundle.json, which holds the digest of every other file.
+    valid: bool  # Nothing in it contradicts anything else. Says nothing of the result.
+    exploratory: bool
+    verdict: Verdict | None
+    withheld: tuple[str, ...] = ()  # Why there is no verdict.
+    removed: tuple[Claim, ...] = ()  # By missed items.
+    cautions: tuple[str, ...] = ()  # To be shown beside the verdict.
+    integrity: Item
+    items: tuple[Item, ...]  # Always twelve.
+    run: Run | None = None  # None when the files could not be read.
+    analysis: Analysis | None = None
+    qualification: Report | None = None  # Under that rule, in place of an analysis and a verdict.
+    judging: Judging | None = None
+    non_claims: tuple[str, ...] = ()
+    rows: tuple[Row, ...] = Field(default=(), exclude=True, repr=False)  # As derived again.
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for item in (self.integrity, *self.items) for finding in item.findings]
+
+    @property
+    def ledger_digest(self) -> str:
+        """The digest under which the run was published: for a labelled copy, its original's."""
+        agreement = self.judging.agreement if self.judging else None
+        return agreement.original if agreement else self.digest
+
+    def backs(self, claim: Claim) -> bool:
+        """Whether the bundle may be cited for a claim of this kind, as far as its intervals go."""
+        is_evidence = self.valid and not self.exploratory and self.verdict is not None
+        return is_evidence and claim not in self.removed

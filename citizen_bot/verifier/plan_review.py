@@ -1,0 +1,128 @@
+"""All that `plan check` and a plan's pull request show: findings, size, cost ceiling and power."""
+
+from pathlib import Path
+
+from citizen_bot.bundle.held_back import held_back_path
+from citizen_bot.bundle.read import MAX_TRIALS
+from citizen_bot.core.findings import Finding, errors
+from citizen_bot.core.model import Digest, Model
+from citizen_bot.core.redaction import mask_credentials
+from citizen_bot.plan.check import check_document, in_order
+from citizen_bot.plan.deviations import Deviation
+from citizen_bot.plan.document import PlanDocument, parse_draft, path_in, plan_bytes
+from citizen_bot.plan.file_checks import check_ignored, check_sources, check_tasks
+from citizen_bot.plan.model import Plan
+from citizen_bot.plan.schema import dotted
+from citizen_bot.plan.sources import is_local, sources_in
+from citizen_bot.plan.tree import inside
+from citizen_bot.rules.power_model import PowerAnalysis
+from citizen_bot.tasks.manifest import TaskManifest
+
+# What only a claim needs. An exploratory run makes none.
+_CONFIRMATORY = {
+    "power",
+    "baseline",
+    "placeholder",
+    "section-missing",
+    "section-blank",
+    "section-repeated",
+    "task-date",
+    "training-cutoff",
+}
+
+
+class Size(Model):
+    """What merging commits the author to."""
+
+    tasks: int  # To run.
+    long_tasks: int
+    excluded_tasks: int
+    arms: int
+    trials_per_task: int
+    trials: int  # In all.
+    cost_ceiling_usd: float  # The campaign's budget, after any deviation. It is never passed.
+    trial_caps_usd: float  # The trials' own caps, added up. Each can be passed by a request.
+
+
+class PlanReview(Model):
+    name: str
+    path: str
+    title: str
+    question: str
+    digest: Digest  # Of the frozen part.
+    passed: bool  # No finding is an error.
+    findings: tuple[Finding, ...]
+    plan: Plan | None  # None if the front matter cannot be used.
+    size: Size | None  # None then too, or if the tasks cannot be read.
+    power: PowerAnalysis | None
+    deviations: tuple[Deviation, ...]
+    unfetched: tuple[str, ...]  # Sources whose digests are left for the run to check.
+
+
+def review_plan(
+    path: Path, root: Path, *, fetch: bool = True, exploratory: bool = False
+) -> PlanReview:
+    """Without `fetch` the tree is only data: no network, no program run, no link followed."""
+    name = path_in(root, path)
+    document = parse_draft(plan_bytes(path if fetch else inside(root, name)), name)
+    tasks, task_findings = check_tasks(document, root, held_back_path)
+    findings = [*check_document(document), *task_findings]
+    findings += check_sources(document, root, fetch=fetch)
+    findings += check_ignored(document, root) if fetch else ()
+    power, size_findings = _sizing(document, tasks, exploratory)
+    findings = in_order(document, [*findings, *size_findings])
+    findings = [f for f in findings if not (exploratory and f.rule in _CONFIRMATORY)]
+    usable = not document.broken and all(finding.rule != "secret" for finding in findings)
+    return PlanReview(
+        name=document.name,
+        path=document.path,
+        title=_masked(document.title),
+        question=_masked(document.sections.get("Question", "")),
+        digest=document.digest,
+        passed=not errors(findings),
+        findings=tuple(f.model_copy(update={"message": _masked(f.message)}) for f in findings),
+        plan=document.plan if usable else None,
+        size=_size(document, tasks) if usable and tasks else None,
+        power=power,
+        deviations=document.deviations if usable else (),
+        unfetched=tuple(dotted(k) for k, s in sources_in(document) if not (fetch or is_local(s))),
+    )
+
+
+def _sizing(
+    document: PlanDocument, tasks: TaskManifest | None, exploratory: bool
+) -> tuple[PowerAnalysis | None, list[Finding]]:
+    if document.broken or tasks is None:
+        return None, []
+    plan = document.plan
+    if (trials := _size(document, tasks).trials) > MAX_TRIALS:
+        message = f"The plan has {trials:,} trials, and a bundle holds at most {MAX_TRIALS:,}."
+        return None, [document.finding("size", ("trials",), message, "Use fewer trials or tasks.")]
+    must_fit_tasks = plan.sequential or plan.stop_condition or plan.comparisons
+    if plan.rule == "qualification" or (exploratory and not must_fit_tasks):
+        return None, []
+    # Late, so that an exploratory run starts without numpy and scipy.
+    from citizen_bot.rules.power import plan_power
+    from citizen_bot.rules.power_check import power_findings
+
+    power = None if exploratory else plan_power(plan, tasks)
+    return power, power_findings(document, tasks, power)
+
+
+def _size(document: PlanDocument, tasks: TaskManifest) -> Size:
+    plan, running = document.plan, [task for task in tasks.tasks if task.excluded is None]
+    trials = len(running) * len(plan.arms) * plan.trials
+    return Size(
+        tasks=len(running),
+        long_tasks=sum(task.long for task in running),
+        excluded_tasks=len(tasks.tasks) - len(running),
+        arms=len(plan.arms),
+        trials_per_task=plan.trials,
+        trials=trials,
+        cost_ceiling_usd=document.campaign_usd,
+        trial_caps_usd=trials * plan.budget.trial_usd,
+    )
+
+
+def _masked(text: str) -> str:
+    return mask_credentials(text.encode(errors="replace")).decode()

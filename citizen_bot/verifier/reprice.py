@@ -1,0 +1,75 @@
+"""A run's cost at other prices. Hypothetical: it changes no row and decides nothing."""
+
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal
+
+from citizen_bot.bundle.read import open_bundle
+from citizen_bot.core.errors import CheckFailedError, InputError
+from citizen_bot.core.findings import errors
+from citizen_bot.core.model import Model
+from citizen_bot.core.prices import PriceTable
+from citizen_bot.importers.price_table import price_tree
+from citizen_bot.plan.schema import read_tree
+from citizen_bot.rules.model import Analysis
+from citizen_bot.verifier.examine import examine
+from citizen_bot.verifier.verify import verify
+
+_REASON = "Hypothetical: the run's tokens at other prices. It decides nothing."
+_UNDECIDED = {"verdict": None, "saving_percent": None, "conditions": (), "standing": "exploratory"}
+
+
+class Repricing(Model):
+    estimand: Literal["hypothetical"] = "hypothetical"
+    name: str  # Of the bundle.
+    read_on: date  # These two are of the other table.
+    sources: tuple[str, ...]
+    original: Analysis
+    repriced: Analysis
+
+
+def read_prices(path: Path) -> PriceTable:
+    """From another plan, or from a YAML or JSON file that holds what a plan's `prices` does."""
+    tree = price_tree(path)
+    if not isinstance(tree.plain, dict):
+        raise InputError(f"{path}: not a price table. Give `read_on`, `sources` and `models`.")
+    table, _, findings = read_tree(PriceTable, tree, str(path))
+    if findings:
+        raise InputError(f"{path}: the price table cannot be used.", findings)
+    return table
+
+
+def reprice(path: Path, prices: PriceTable) -> Repricing:
+    verification = verify(path)
+    if not verification.valid:
+        raise CheckFailedError(f"{path} is not valid.", errors(verification.findings))
+    bundle = open_bundle(path)
+    plan = bundle.plan.model_copy(update={"prices": prices})
+    evidence, _ = examine(replace(bundle, document=replace(bundle.document, plan=plan)))
+    for file, message in evidence.unpriced.items():
+        raise InputError(f"{path / file}: {message}")
+    if verification.analysis is None or evidence.analysis is None:
+        raise InputError(f"{path} is a qualification, which cannot be priced again.")
+    figures = _hypothetical(evidence.analysis.model_dump())
+    figures |= {"reason": _REASON, "withheld": (), "sequential": None}
+    return Repricing(
+        name=verification.name,
+        read_on=prices.read_on,
+        sources=prices.sources,
+        original=verification.analysis,
+        repriced=Analysis.model_validate(figures),
+    )
+
+
+def _hypothetical(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_hypothetical, value))
+    if not isinstance(value, dict):
+        return value
+    relabelled = {key: _hypothetical(inner) for key, inner in value.items()}
+    if isinstance(value.get("estimand"), str):
+        relabelled["estimand"] = "hypothetical"
+    if "conditions" in value and "verdict" in value:  # The analysis, or one of its comparisons.
+        relabelled |= {key: _UNDECIDED[key] for key in value.keys() & _UNDECIDED.keys()}
+    return relabelled
