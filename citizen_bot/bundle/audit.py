@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from pydantic import Field
+
+from citizen_bot.bundle.download import Download
 from citizen_bot.bundle.record import Check
 from citizen_bot.bundle.reward import RewardError, reward_of
 from citizen_bot.core.findings import Finding
@@ -19,7 +22,26 @@ class TaskAudit(Model):
     solution_output: str = ""
     reachable: tuple[str, ...] = ()  # Solutions and tests that can be read inside some arm.
     later_history: tuple[str, ...] = ()
-    downloads: tuple[str, ...] = ()  # Lines of the check that fetch tools.
+    downloads: tuple[str, ...] = ()  # Format 1 only: lines of the check that fetch tools.
+    agent_downloads: tuple[Download, ...] = Field(
+        default=(), description="What the reference solution fetched. Every arm's agent gets these."
+    )
+    check_downloads: tuple[Download, ...] = Field(
+        default=(), description="What the check fetched. Every trial's check gets these."
+    )
+    prompt_paths: tuple[str, ...] = Field(
+        default=(), description="Held-back paths that the task's prompt names."
+    )
+    services: bool = Field(
+        default=False,
+        description="Whether the reference passes only if its background processes stay up.",
+    )
+    early_exit: str | None = Field(
+        default=None, description="A file that passes the check by exiting as soon as it is loaded."
+    )
+    agent_files: tuple[str, ...] = Field(
+        default=(), description="Agent instructions, skills and settings that the task brings."
+    )
 
 
 class Audit(Model):

@@ -17,6 +17,7 @@ Ending = Literal[
     "timeout",
     "trial-cap",
     "output-limit",
+    "disk-limit",
     "crash",
     "api-error",
     "campaign-cap",
@@ -39,6 +40,9 @@ class Start(Model):
     start: int  # The number of the campaign start (first or resume) that made this attempt.
     shard: int
     plan: Digest  # Of the plan's frozen part.
+    format: Literal[1, 2] = Field(
+        default=1, description="The format whose rules turn this record into a row."
+    )
 
 
 class Launch(Model):
@@ -53,6 +57,9 @@ class Launch(Model):
     command: tuple[str, ...]
     variables: tuple[str, ...]  # Names only.
     network: Literal["gateway-only"] = "gateway-only"
+    prompt_paths: tuple[str, ...] = Field(
+        default=(), description="Held-back paths that the task's prompt names. Opening one is fine."
+    )
 
 
 class LaunchFailed(Model):
@@ -159,17 +166,70 @@ class Exit(Model):
     report: AgentReport = AgentReport()
 
 
+class HeldBack(Model):
+    """A change of the agent's that could steer the check, and so was undone before it ran."""
+
+    path: str = Field(description="The absolute path in the container.")
+    reason: str = Field(description="How that file could steer the check.")
+
+
 class Check(Model):
-    """What the task's check left behind, in its own container."""
+    """What the task's check printed, and the reward that it wrote."""
 
     type: Literal["check"] = "check"
     at: AwareDatetime
-    scope: Literal["workspace", "filesystem"]
+    scope: Literal["workspace", "filesystem", "separate"] = Field(
+        description="What the check saw: the working directory, everything, or the artifacts."
+    )
     code: int | None
     timed_out: bool
-    reward_file: str | None  # reward.json or reward.txt; None if it wrote neither.
-    reward: str | None  # That file's text, unless it is too large.
+    reward_file: str | None = Field(
+        description="reward.json or reward.txt. Null if it wrote none that counts."
+    )
+    reward: str | None = Field(description="That file's text, unless it is too large.")
     output: str
+    held_back: tuple[HeldBack, ...] = Field(default=(), description="At most the first 100.")
+    services: bool = Field(
+        default=False, description="Whether the agent's background processes were still running."
+    )
+
+
+class Downloaded(Model):
+    """What the agent or the check asked of the recorded downloads. Absent if it asked nothing."""
+
+    type: Literal["downloaded"] = "downloaded"
+    phase: Literal["agent", "check"]
+    served: Count = Field(description="The number of requests that the recording answered.")
+    missed: Count = Field(description="The number of requests that it had no answer to.")
+    misses: tuple[str, ...] = Field(description="Their addresses, each once; at most 100.")
+
+
+class FileChange(Model):
+    """One path that the agent added, changed or deleted."""
+
+    type: Literal["file"] = "file"
+    path: str = Field(description="The absolute path in the container.")
+    change: Literal["added", "modified", "deleted"]
+    kind: Literal["file", "folder", "link"] = "file"
+    mode: int = Field(default=0o644, ge=0, le=0o7777, description="Its permission bits.")
+    size: Count = 0
+    digest: Digest | None = Field(default=None, description="Of a file's bytes, if they are kept.")
+    text: str | None = Field(
+        default=None, description="A UTF-8 file's content, or a link's target."
+    )
+    base64: str | None = Field(default=None, description="Any other file's content.")
+    diff: str | None = Field(
+        default=None, description="For a modified text file, the hunks of a unified diff."
+    )
+
+
+class Changes(Model):
+    """Follows the `file` entries, and says whether they hold all that the agent changed."""
+
+    type: Literal["changes"] = "changes"
+    workdir: str
+    count: Count = Field(description="The number of changed paths, whether or not they are listed.")
+    complete: bool = Field(description="False if a size limit left out a path or its content.")
 
 
 class Finish(Model):
@@ -193,6 +253,9 @@ Entry = Annotated[
     | Output
     | Exit
     | Observed
+    | FileChange
+    | Changes
+    | Downloaded
     | Check
     | Finish,
     Field(discriminator="type"),
