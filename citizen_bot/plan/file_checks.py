@@ -23,9 +23,7 @@ from citizen_bot.tasks.task import Task, read_tasks
 _HINTS = 20  # Each searches the name of every task.
 
 
-def check_tasks(
-    document: PlanDocument, root: Path, held_back_path: Callable[[str], str | None]
-) -> tuple[TaskManifest | None, list[Finding]]:
+def check_tasks(document: PlanDocument, root: Path) -> tuple[TaskManifest | None, list[Finding]]:
     if not document.has("tasks", "rule", "selector"):
         return None, []
     try:
@@ -38,7 +36,7 @@ def check_tasks(
             names = set(manifest.names)
             running = [task for task in tasks if task.name in names]
             findings = [fault for task in running for fault in task.faults]
-            findings += _task_warnings(document, running, held_back_path)
+            findings += _task_warnings(document, running)
     except CitizenError as error:
         return None, [document.failure("tasks", ("tasks", "path"), error)]
     findings += _stale(document, ("tasks",), document.plan.tasks.digest, manifest.digest)
@@ -104,24 +102,12 @@ def _stale(document: PlanDocument, keys: Keys, pinned: str | None, found: str) -
     return [document.finding("stale-digest", (*keys, "digest"), message, fix)]
 
 
-def _task_warnings(
-    document: PlanDocument, tasks: list[Task], held_back_path: Callable[[str], str | None]
-) -> Iterator[Finding]:
+def _task_warnings(document: PlanDocument, tasks: list[Task]) -> Iterator[Finding]:
     concerns: dict[str, tuple[Callable[[Task], object], str, str]] = {
-        "task-prompt": (
-            lambda task: held_back_path(task.instruction),
-            "The prompt names a held-back path, and an agent that reaches for one fails",
-            "Leave /tests, /solution and /logs/verifier out of instruction.md.",
-        ),
         "task-image": (
             lambda task: task.image and "@sha256:" not in task.image,
             "The image is named by a tag, which can move",
             "Write `docker_image` as name@sha256:… in task.toml.",
-        ),
-        "task-user": (
-            lambda task: task.names_user,
-            "A `user` is set, but every container runs as uid 1000",
-            "Run `citizen-bot audit` to see that the task passes as that user.",
         ),
         "task-date": (
             lambda task: task.date is None,

@@ -72,10 +72,34 @@ class Exclusion(Model):
     reason: Text
 
 
+class Reward(Model):
+    """Which of a check's rewards decides a pass, and how much of it is needed."""
+
+    key: Text | None = Field(default=None, description="The name to read in reward.json.")
+    at_least: float = Field(default=1, description="The lowest reward that is a pass.")
+
+
 class TaskSet(Model):
-    path: Text  # A folder of tasks or, for a qualification, its dataset.json.
+    path: Text = Field(
+        default=".",
+        description="A folder of tasks, in this repository or in `commit`. "
+        "For a qualification, its dataset.json.",
+    )
+    git: GitUrl | None = Field(
+        default=None, description="The repository that holds `commit`; by default this one."
+    )
+    commit: Commit | None = Field(default=None, description="The commit that holds the tasks.")
+    include: tuple[Text, ...] = Field(
+        default=(), max_length=5000, description="Names or globs of the tasks; by default all."
+    )
     digest: Digest | None = None
     exclude: tuple[Exclusion, ...] = ()
+    reward: Reward = Reward()
+    agent_files: Literal["remove", "keep"] | None = Field(
+        default=None,
+        description="What to do, in every arm, with agent instructions, skills or settings "
+        "inside a task's image or workspace.",
+    )
 
 
 class Seeds(Model):
@@ -98,11 +122,12 @@ class Guardrails(Model):
 
 
 class Limits(Model):
-    """For each container. A task's own limit applies where it is lower."""
+    """For each container. One that is not set here is the task's own, or else a default."""
 
-    timeout_sec: float = Field(default=1800, gt=0)
-    cpus: float = Field(default=2, gt=0)
-    memory_mb: int = Field(default=4096, ge=16)
+    timeout_sec: float | None = Field(default=None, gt=0)
+    cpus: float | None = Field(default=None, gt=0)
+    memory_mb: int | None = Field(default=None, ge=16)
+    disk_mb: int | None = Field(default=None, ge=1)
     processes: int = Field(default=1024, ge=8)
     output_mb: int = Field(default=32, ge=1, le=64)
 

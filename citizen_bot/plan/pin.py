@@ -1,7 +1,7 @@
-"""`plan pin`: fills in a plan's digests and drafts its prices. Nothing else in the file moves."""
+"""Edits to a plan: its digests, draft prices and exclusions. Nothing else in the file moves."""
 
 import codecs
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,12 @@ from citizen_bot.core.errors import CitizenError, InputError, PrerequisiteError
 from citizen_bot.core.files import write_atomically
 from citizen_bot.core.findings import Finding
 from citizen_bot.plan import wheels
-from citizen_bot.plan.document import PlanDocument, parse_draft, path_in, plan_bytes
-from citizen_bot.plan.model import Image, Source
+from citizen_bot.plan.document import PlanDocument, parse_draft, path_in, plan_bytes, read_plan
+from citizen_bot.plan.model import Exclusion, Image, Source
 from citizen_bot.plan.model_checks import models_in
 from citizen_bot.plan.qualification import selector_pins
 from citizen_bot.plan.sources import source_digest, sources_in
-from citizen_bot.plan.yaml_edit import set_value
+from citizen_bot.plan.yaml_edit import append_items, set_value
 from citizen_bot.plan.yaml_tree import Keys
 from citizen_bot.tasks.manifest import task_manifest
 
@@ -47,6 +47,35 @@ def pin(path: Path, root: Path, image_digest: Callable[[str], str]) -> Pinned:
         write_atomically(path.resolve(), document.raw)
     findings = [document.failure("not-pinned", keys, error) for keys, error in failures]
     return Pinned(changed, [*document.findings, *findings])
+
+
+def exclude_tasks(plan_path: Path, reasons: Mapping[str, str]) -> None:
+    """Adds each task to `tasks.exclude` with its reason. One that is there keeps its own.
+
+    Raises InputError if the plan cannot be read, or cannot be edited without changing more.
+    """
+    document = read_plan(plan_path)
+    before = document.plan
+    listed = {exclusion.task for exclusion in before.tasks.exclude}
+    added = [
+        Exclusion(task=task, reason=_one_line(reason))
+        for task, reason in reasons.items()
+        if task not in listed
+    ]
+    if not added:
+        return
+    items = [exclusion.model_dump() for exclusion in added]
+    edited = _rewritten(document, lambda text: append_items(text, ("tasks", "exclude"), items))
+    tasks = before.tasks.model_copy(update={"exclude": (*before.tasks.exclude, *added)})
+    if edited.broken or edited.plan != before.model_copy(update={"tasks": tasks}):
+        raise _cannot_edit(document)
+    write_atomically(plan_path.resolve(), edited.raw)
+
+
+def _one_line(reason: str) -> str:
+    """A reason may quote a build's output, and YAML takes no control characters."""
+    printable = "".join(char if char.isprintable() else " " for char in reason)
+    return " ".join(printable.split()) or "No reason was given."
 
 
 def _steps(
@@ -121,16 +150,26 @@ def _value(document: PlanDocument, keys: Keys) -> Any:
 
 
 def _edited(document: PlanDocument, edits: dict[Keys, Any]) -> PlanDocument:
-    lines, span = document.layout.lines, document.layout.front_matter or slice(0, 0)
-    front_matter = "".join(lines[span])
-    for keys, value in edits.items():
-        front_matter = set_value(front_matter, keys, value)
-    text = "".join([*lines[: span.start], front_matter, *lines[span.stop :]])
-    bom = codecs.BOM_UTF8 if document.raw.startswith(codecs.BOM_UTF8) else b""
-    edited = parse_draft(bom + text.encode(), document.path)
+    def set_all(text: str) -> str:
+        for keys, value in edits.items():
+            text = set_value(text, keys, value)
+        return text
+
+    edited = _rewritten(document, set_all)
     if any(isinstance(new, str) and _value(edited, keys) != new for keys, new in edits.items()):
-        raise InputError(
-            f"{document.path}: the front matter cannot be edited safely, so it was left alone. "
-            "Write the pinned settings out in full, with no YAML anchors."
-        )
+        raise _cannot_edit(document)
     return edited
+
+
+def _rewritten(document: PlanDocument, edit: Callable[[str], str]) -> PlanDocument:
+    lines, span = document.layout.lines, document.layout.front_matter or slice(0, 0)
+    text = "".join([*lines[: span.start], edit("".join(lines[span])), *lines[span.stop :]])
+    bom = codecs.BOM_UTF8 if document.raw.startswith(codecs.BOM_UTF8) else b""
+    return parse_draft(bom + text.encode(), document.path)
+
+
+def _cannot_edit(document: PlanDocument) -> InputError:
+    return InputError(
+        f"{document.path}: the front matter cannot be edited safely, so it was left alone. "
+        "Write its settings out in full, with no YAML anchors."
+    )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from citizen_bot.plan.yaml_tree import Keys, Node, parse_yaml
 
@@ -29,6 +29,22 @@ def set_value(text: str, keys: Keys, value: object) -> str:
     rest = re.compile(rf"[^\r\n]*(\r?\n{indent} +#[^\r\n]*)*").match(text, at)
     at = rest.end() if rest else at
     return text[:at] + newline + indent + entry + text[at:]
+
+
+def append_items(text: str, keys: Keys, items: Sequence[object]) -> str:
+    """Returns the text with `items` at the end of the list at `keys`, which is made if need be."""
+    old = parse_yaml(text, "plan").nearest(keys[:-1]).children.get(keys[-1])
+    if not (old and old.children):
+        return set_value(text, keys, list(items))
+    first, last = old.children[0], old.children[len(old.children) - 1]
+    if old.flow:
+        return text[: last.end] + "".join(f", {_flow(item)}" for item in items) + text[last.end :]
+    newline = "\r\n" if "\r\n" in text else "\n"
+    dash = re.compile(r"^ *-(?=\s)", re.MULTILINE).search(text, old.start, first.start + 1)
+    lead = dash[0] if dash else " " * old.column + "-"
+    end = _end(last, text)
+    at = end + len(re.split(r"[\r\n]", text[end:], maxsplit=1)[0])
+    return text[:at] + "".join(f"{newline}{lead} {_flow(item)}" for item in items) + text[at:]
 
 
 def scalar(value: object) -> str:

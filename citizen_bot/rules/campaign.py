@@ -13,6 +13,7 @@ from citizen_bot.plan.model import Plan
 from citizen_bot.rules.trials import Trials
 from citizen_bot.stats.arrays import Bools
 from citizen_bot.stats.evidence import Evidence
+from citizen_bot.tasks.limits import DEFAULT_TIMEOUT_SEC
 from citizen_bot.tasks.manifest import TaskManifest
 
 
@@ -64,12 +65,17 @@ class Campaign:
         return self.trials.evidence(weights, self.plan.margin, among=among, stop_condition=long)
 
     def _measured_in(self, metric: Metric) -> Trials:
+        longest = {
+            task.name: max(task.agent_timeout_sec or 0, DEFAULT_TIMEOUT_SEC)
+            for task in self.manifest.tasks
+        }
+
         def bounds(row: Row) -> tuple[float, float]:
             if metric == "tokens":
                 tokens = row.tokens.prompt + row.tokens.output
                 return tokens, (math.inf if row.cost_usd is None else tokens)
             if row.agent_seconds is None:
-                return 0, self.plan.limits.timeout_sec
+                return 0, self.plan.limits.timeout_sec or longest.get(row.task, math.inf)
             return row.agent_seconds, row.agent_seconds
 
         low, high = np.array([bounds(row) for row in self.rows], float).reshape(-1, 2).T

@@ -21,6 +21,7 @@ from citizen_bot.sandbox.containers import Resources, Spec, Yard
 from citizen_bot.sandbox.engine import Engine, LocalImage
 from citizen_bot.sandbox.handover import Start
 from citizen_bot.sandbox.survey import Survey
+from citizen_bot.tasks.limits import limits_for
 from citizen_bot.tasks.task import Task
 
 DEFAULT_WORKDIR = "/app"
@@ -87,7 +88,7 @@ def set_stage(
     """An image's stage, before any task's own files and limits."""
     archive.save(_first_files(yard, image, seen, workdir), tar)
     path = dict(pair.partition("=")[::2] for pair in image.env).get("PATH", _DEFAULT_PATH)
-    limits = plan.limits
+    limits = limits_for(plan.limits, None)
     return Stage(
         image,
         TaskImage(origin="plan", digest=plan.image.digest or image.id, workdir=workdir),

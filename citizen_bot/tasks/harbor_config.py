@@ -4,42 +4,76 @@ import datetime
 import re
 import tomllib
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.model import Model, Text
 
-Seconds = Annotated[float, Field(gt=0)]
-Env = dict[str, Annotated[str, BeforeValidator(str)]]
-User = str | int | None
 HOST_VARIABLE = re.compile(r"\$\{([^}]{0,100})\}")
+_WITH_DEFAULT = re.compile(r"\$\{\w{1,100}:-((?:[^{}]|\{[^{}]*\})*)\}")
+MAIN_SERVICE = "main"  # Harbor's name for the agent's container.
 
 _REFUSED = {
-    "steps": "several steps",
-    "environment.gpus": "a GPU",
-    "environment.tpu": "a TPU",
-    "environment.healthcheck": "a health check",
-    "environment.mcp_servers": "MCP servers of its own",
-    "environment.skills_dir": "skills of its own",
-    "environment.allowed_hosts": "network access",
-    "agent.allowed_hosts": "network access",
-    "verifier.allowed_hosts": "network access",
-    "verifier.environment": "a separate image for the check",
-    "verifier.collect": "collection hooks",
+    "gpus": "a GPU",
+    "tpu": "a TPU",
+    "healthcheck": "a health check",
+    "mcp_servers": "MCP servers of its own",
+    "skills_dir": "skills of its own",
 }
-# Every container runs with no network, and on the engine's own storage.
-_MOOT = {"network_mode", "allow_internet", "storage", "storage_mb", "gpu_types"}
-_ONLY = {"environment.os": "linux", "verifier.environment_mode": "shared"}
+_WITHOUT_EFFECT = {"gpu_types"}  # It only chooses among GPUs, and those are refused.
+# The keys, by table, that have no bearing on a task's entry in a format 1 manifest.
+_NETWORK_KEYS = {"network_mode", "allowed_hosts", "allow_internet"}
+_UNPINNED_KEYS = {
+    "agent": _NETWORK_KEYS,
+    "environment": _NETWORK_KEYS | {"storage", "storage_mb"},
+    "verifier": _NETWORK_KEYS | {"environment", "environment_mode", "collect"},
+}
 
 
-class _Table(Model):
-    model_config = ConfigDict(extra="ignore")
+def _with_defaults(value: object) -> str:
+    """The host's variables are never read, so `${NAME:-text}` is always the text."""
+    return _WITH_DEFAULT.sub(r"\1", str(value))
+
+
+def _megabytes(size: object) -> object:
+    if isinstance(size, str) and (parts := re.fullmatch(r"(?i)(\d+\.?\d*) ?([KMG])i?B?", size)):
+        return round(min(float(parts[1]), 1e15) * 1024.0 ** ("KMG".index(parts[2].upper()) - 1))
+    return size
 
 
 def _day(value: object) -> object:
     return value.date() if isinstance(value, datetime.datetime) else value
+
+
+Seconds = Annotated[float, Field(gt=0)]
+Size = Annotated[int | None, BeforeValidator(_megabytes)]
+Env = dict[str, Annotated[str, BeforeValidator(_with_defaults)]]
+User = Annotated[str, BeforeValidator(str)] | None
+Host = Annotated[
+    str,
+    Field(pattern=r"^\s*((\*\.)?[A-Za-z0-9.-]+|[0-9A-Fa-f:.]+(/\d{1,3})?)\s*$"),
+    AfterValidator(lambda host: host.strip().lower().rstrip(".")),
+]
+
+
+class Network(NamedTuple):
+    """What a task asks to reach, in its agent's phase or in its check."""
+
+    mode: Literal["public", "none", "allowlist"]
+    hosts: tuple[str, ...] = ()  # Names, `*.` patterns, addresses and CIDR ranges.
+
+
+class _Table(Model):
+    model_config = ConfigDict(extra="ignore")
 
 
 class Metadata(_Table):
@@ -49,38 +83,95 @@ class Metadata(_Table):
     date: Annotated[datetime.date | None, BeforeValidator(_day)] = None
     kind: str | None = None
     category: Any = None  # What many task sets call the kind.
-    check_scope: Literal["workspace", "filesystem"] = "workspace"
+    check_scope: Literal["workspace", "filesystem"] | None = None
 
 
-class AgentTable(_Table):
-    timeout_sec: Seconds | None = None
-    user: User = None
+class _NetworkTable(_Table):
+    network_mode: Literal["public", "no-network", "allowlist"] | None = None
+    allowed_hosts: tuple[Host, ...] = ()
+    allow_internet: bool | None = None  # The older spelling. Harbor reads it for environments.
+
+    @model_validator(mode="after")
+    def _hosts_need_an_allowlist(self) -> Self:
+        if self.allowed_hosts and self.network_mode != "allowlist":
+            raise ValueError('`allowed_hosts` needs `network_mode = "allowlist"`')
+        return self
+
+    def network(self, otherwise: Network) -> Network:
+        """Returns what this table asks for or, if it names no mode, `otherwise`."""
+        if self.network_mode is None:
+            return otherwise
+        mode = self.network_mode
+        return Network("none" if mode == "no-network" else mode, self.allowed_hosts)
 
 
-class VerifierTable(_Table):
-    timeout_sec: Seconds = 600
-    user: User = None
-    env: Env = Field(default_factory=dict)
-
-
-class SolutionTable(_Table):
-    env: Env = Field(default_factory=dict)
-
-
-def _megabytes(size: object) -> object:
-    if isinstance(size, str) and (parts := re.fullmatch(r"(?i)(\d+\.?\d*) ?([KMG])i?B?", size)):
-        return round(float(parts[1]) * 1024.0 ** ("KMG".index(parts[2].upper()) - 1))
-    return size
-
-
-class EnvironmentTable(_Table):
+class EnvironmentTable(_NetworkTable):
     docker_image: Text | None = None
     build_timeout_sec: Seconds = 600
     workdir: str | None = Field(default=None, pattern="^/")
     env: Env = Field(default_factory=dict)
     cpus: float | None = Field(default=None, gt=0)
     memory_mb: int | None = Field(default=None, gt=0)
-    memory: Annotated[int | None, BeforeValidator(_megabytes)] = None  # The older spelling.
+    storage_mb: int | None = Field(default=None, gt=0)
+    memory: Size = None  # These two are the older spellings, such as "2G".
+    storage: Size = Field(default=None, gt=0)
+
+    @property
+    def baseline_network(self) -> Network:
+        """What a phase gets if it names no mode of its own."""
+        return self.network(Network("none" if self.allow_internet is False else "public"))
+
+
+class AgentTable(_NetworkTable):
+    timeout_sec: Seconds | None = None
+    user: User = None
+
+
+class CollectTable(_Table):
+    command: Text
+    timeout_sec: Seconds = 60
+    user: User = None
+
+
+class VerifierTable(_NetworkTable):
+    timeout_sec: Seconds = 600
+    user: User = None
+    env: Env = Field(default_factory=dict)
+    environment_mode: Literal["shared", "separate"] | None = None
+    environment: EnvironmentTable | None = None
+    collect: tuple[CollectTable, ...] = ()
+
+    @model_validator(mode="after")
+    def _shared_has_no_environment(self) -> Self:
+        if self.environment_mode == "shared" and self.environment:
+            raise ValueError('[verifier.environment] needs `environment_mode = "separate"`')
+        return self
+
+    @property
+    def is_separate(self) -> bool:
+        return self.environment_mode == "separate" or self.environment is not None
+
+
+class SolutionTable(_Table):
+    env: Env = Field(default_factory=dict)
+
+
+class ArtifactTable(_Table):
+    """Its `destination` only places Harbor's copy on the host, so it is not read."""
+
+    source: Text
+    exclude: tuple[str, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_path(cls, value: object) -> object:
+        return {"source": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _stays_in_place(self) -> Self:
+        if ".." in self.source.split("/") or "\0" in self.source:
+            raise ValueError("an artifact's path cannot hold `..` or a null character")
+        return self
 
 
 class TaskConfig(_Table):
@@ -89,6 +180,7 @@ class TaskConfig(_Table):
     verifier: VerifierTable = Field(default_factory=VerifierTable)
     solution: SolutionTable = Field(default_factory=SolutionTable)
     environment: EnvironmentTable = Field(default_factory=EnvironmentTable)
+    artifacts: tuple[ArtifactTable, ...] = ()
 
 
 _TABLES: dict[str, type[_Table]] = {
@@ -96,34 +188,67 @@ _TABLES: dict[str, type[_Table]] = {
     "verifier": VerifierTable,
     "solution": SolutionTable,
     "environment": EnvironmentTable,
+    "verifier.environment": EnvironmentTable,
 }
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
+    """Returns the tables. Raises InputError if the text is not TOML."""
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name}: not valid TOML ({error}). Correct it there.") from error
 
 
+def pinned_metadata(toml: dict[str, Any]) -> Metadata:
+    """Returns what the manifest records of a task whose settings are faulty.
+
+    An excluded task is part of the digest, so a fault in an unpinned key must not change this.
+    """
+    tables = {name: table for name, table in toml.items() if name != "artifacts"}
+    for name, unpinned in _UNPINNED_KEYS.items():
+        if isinstance(table := tables.get(name), dict):
+            tables[name] = {key: value for key, value in table.items() if key not in unpinned}
+    try:
+        return TaskConfig.model_validate(tables).metadata
+    except ValidationError:
+        return Metadata()
+
+
 def refused_features(toml: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Each setting that cannot be honoured: its key, and what it asks for."""
+    """Yields each setting that cannot be honoured: its key, and what it asks for."""
     if toml.get("steps"):
-        yield "steps", _REFUSED["steps"]
+        yield "steps", "several steps"
     for table, model in _TABLES.items():
-        settings = toml.get(table)
+        settings = _at(toml, table)
         for key, value in settings.items() if isinstance(settings, dict) else ():
             setting = f"{table}.{key}"
             if key == "env" and isinstance(value, dict):
                 yield from _host_variables(setting, value)
-            elif setting in _ONLY:
-                if str(value).lower() != _ONLY[setting]:
-                    yield setting, f"`{value}` in place of `{_ONLY[setting]}`"
-            elif value and key not in model.model_fields and key not in _MOOT:
-                yield setting, _REFUSED.get(setting, "an unknown setting")
+            elif key == "os" and model is EnvironmentTable:
+                if str(value).lower() != "linux":
+                    yield setting, f"`{value}` in place of `linux`"
+            elif value and key not in model.model_fields and key not in _WITHOUT_EFFECT:
+                yield setting, _REFUSED.get(key, "an unknown setting")
+    yield from _sidecars(toml)
+
+
+def _sidecars(toml: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for setting in ("artifacts", "verifier.collect"):
+        items = _at(toml, setting)
+        for item in items if isinstance(items, list) else ():
+            if isinstance(item, dict) and item.get("service", MAIN_SERVICE) != MAIN_SERVICE:
+                yield f"{setting}.service", f"the Compose sidecar `{item['service']}`"
+
+
+def _at(toml: Any, dotted: str) -> Any:
+    for key in dotted.split("."):
+        toml = toml.get(key) if isinstance(toml, dict) else None
+    return toml
 
 
 def _host_variables(setting: str, env: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for name, value in env.items():
-        if variable := HOST_VARIABLE.search(str(value)):
-            yield f"{setting}.{name}", f"the host's variable {variable[1].partition(':')[0]}"
+        if variable := HOST_VARIABLE.search(_with_defaults(value)):
+            feature = f"the host's variable {variable[1].partition(':')[0]}, with no default"
+            yield f"{setting}.{name}", feature

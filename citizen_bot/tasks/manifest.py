@@ -3,14 +3,16 @@
 import datetime
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Any
+
+from pydantic import Field
 
 from citizen_bot.core.hashing import canonical_digest
 from citizen_bot.core.model import Digest, Model, Text
 from citizen_bot.plan.case_outline import CaseOutline
 from citizen_bot.plan.dataset_place import outlines
 from citizen_bot.plan.document import PlanDocument
-from citizen_bot.tasks.task import Task, read_tasks
+from citizen_bot.tasks.task import CheckScope, Task, read_tasks
 
 
 class TaskEntry(Model):
@@ -19,7 +21,16 @@ class TaskEntry(Model):
     long: bool = False
     date: datetime.date | None = None
     kind: str | None = None
-    check_scope: Literal["workspace", "filesystem"] = "workspace"
+    check_scope: CheckScope = Field(
+        default="workspace", description="What the check sees of the agent's work."
+    )
+    scope_implied: bool = Field(
+        default=False,
+        description="The scope follows from Harbor's rules, not from the task's [metadata].",
+    )
+    agent_timeout_sec: float | None = Field(
+        default=None, gt=0, description="The task's own time limit for the agent."
+    )
     case: CaseOutline | None = None  # For a qualification.
     excluded: str | None = None  # The plan's reason.
 
@@ -39,12 +50,19 @@ def manifest_digest(tasks: Iterable[TaskEntry]) -> str:
 
     So are defaults, so that an optional field that is added later changes no digest.
     """
-    return canonical_digest(
-        [
-            task.model_dump(mode="json", exclude={"excluded"}, exclude_defaults=True)
-            for task in tasks
-        ]
-    )
+    return canonical_digest([_pinned(task) for task in tasks])
+
+
+def _pinned(task: TaskEntry) -> dict[str, Any]:
+    """Format 1 pins a scope only where a task declares "filesystem".
+
+    The task's own digest covers task.toml, and so the scope and the time limit in any case.
+    """
+    unpinned = {"excluded", "check_scope", "scope_implied", "agent_timeout_sec"}
+    fields = task.model_dump(mode="json", exclude=unpinned, exclude_defaults=True)
+    if task.check_scope != "workspace" and not task.scope_implied:
+        fields["check_scope"] = "filesystem"
+    return fields
 
 
 def manifest_of(document: PlanDocument, tasks: Iterable[TaskEntry]) -> TaskManifest:
@@ -61,6 +79,8 @@ def entry_of(task: Task) -> TaskEntry:
         date=task.date,
         kind=task.kind,
         check_scope=task.check_scope,
+        scope_implied=task.check_scope != "workspace" and task.declared_scope != "filesystem",
+        agent_timeout_sec=task.agent_timeout_sec,
     )
 
 

@@ -9,7 +9,12 @@ from citizen_bot.core.files import MIB, decode, read_bytes, validate
 from citizen_bot.core.findings import Finding
 from citizen_bot.plan.tree import Entry, entries, links_leaving
 from citizen_bot.plan.yaml_tree import parse_yaml
-from citizen_bot.tasks.harbor_config import TaskConfig, parse_toml, refused_features
+from citizen_bot.tasks.harbor_config import (
+    TaskConfig,
+    parse_toml,
+    pinned_metadata,
+    refused_features,
+)
 
 MAX_PROMPT_BYTES = 120_000  # It reaches the agent in one argument, and Linux takes 128 KiB.
 NEEDED = {
@@ -40,6 +45,10 @@ class TaskReader:
             line=line,
         )
 
+    def path(self, file: str) -> Path | None:
+        entry = self.files.get(file)
+        return entry.path if entry else None
+
     def text(self, file: str) -> str:
         entry = self.files.get(file)
         return decode(read_bytes(entry.path, MIB), file) if entry else ""
@@ -49,6 +58,7 @@ class TaskReader:
         self.faults.append(self.fault("task-file", file, message, "Mend the file"))
 
     def config(self) -> TaskConfig:
+        toml = {}
         try:
             text = self.text("task.toml")
             toml = parse_toml(text, "task.toml")
@@ -61,7 +71,7 @@ class TaskReader:
             return validate(TaskConfig, toml, "task.toml")
         except InputError as error:
             self.unreadable("task.toml", error)
-            return TaskConfig()
+            return TaskConfig(metadata=pinned_metadata(toml))
 
     def instruction(self) -> str:
         try:

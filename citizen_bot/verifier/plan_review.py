@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from citizen_bot.bundle.held_back import held_back_path
 from citizen_bot.bundle.read import MAX_TRIALS
 from citizen_bot.core.findings import Finding, errors
 from citizen_bot.core.model import Digest, Model
@@ -65,7 +64,7 @@ def review_plan(
     """Without `fetch` the tree is only data: no network, no program run, no link followed."""
     name = path_in(root, path)
     document = parse_draft(plan_bytes(path if fetch else inside(root, name)), name)
-    tasks, task_findings = check_tasks(document, root, held_back_path)
+    tasks, task_findings = check_tasks(document, root)
     findings = [*check_document(document), *task_findings]
     findings += check_sources(document, root, fetch=fetch)
     findings += check_ignored(document, root) if fetch else ()

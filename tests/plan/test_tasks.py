@@ -56,7 +56,7 @@ def test_a_harbor_task_is_read_unchanged(tmp_path):
     assert task.instruction == "# Title\nFind the canary.\n"
     assert (task.long, task.date, task.kind) == (True, date(2026, 5, 1), "debugging")
     assert (task.image, task.dockerfile.name, task.workdir) == ("org/one:1", "Dockerfile", "/app")
-    assert (task.agent_timeout_sec, task.check_timeout_sec, task.names_user) == (900, 600, True)
+    assert (task.agent_timeout_sec, task.check_timeout_sec, task.agent_user) == (900, 600, "1000")
     assert (task.cpus, task.memory_mb, task.check_scope) == (1, 2048, "filesystem")
     assert task.check_env == {"MODE": "strict"}
 
@@ -68,9 +68,8 @@ def test_a_harbor_task_is_read_unchanged(tmp_path):
         ({"toml": "[environment]\ngpus = 1"}, "task.toml:2: `environment.gpus` asks for a GPU"),
         ({"toml": '[environment]\nos = "windows"'}, "`windows`"),
         ({"toml": '[environment.healthcheck]\ncommand = "true"'}, "health check"),
-        ({"toml": '[agent]\nallowed_hosts = ["example.com"]'}, "network access"),
-        ({"toml": '[verifier]\nenvironment_mode = "separate"'}, "`separate`"),
-        ({"toml": '[verifier.env]\nKEY = "${HOME:-/}"'}, "the host's variable HOME"),
+        ({"toml": '[agent]\nallowed_hosts = ["example.com"]'}, "allowlist"),
+        ({"toml": '[verifier.env]\nKEY = "${HOME}"'}, "the host's variable HOME"),
         ({"toml": "[agent]\ntimeout_secs = 5"}, "`agent.timeout_secs`"),
         ({"toml": '[metadata]\ndate = "May 2026"'}, "metadata.date"),
         ({"toml": "agent = 3"}, "agent"),
