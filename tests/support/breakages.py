@@ -141,7 +141,7 @@ _TABLE = [
     ("task listed twice", HASHES, in_json("tasks.json", "tasks/1/name", "task-01"), 2, "task-manifest", "listed 2 times"),
     ("task excluded afterwards", DERIVED, in_json("tasks.json", "tasks/0/excluded", "Flaky."), 2, "task-manifest", "exclusion of task task-01"),
     ("trial on an easier task", DERIVED, in_entry("launch", "task_digest", OTHER), 2, "task-unchanged", "other files"),
-    ("wider check", DERIVED, in_entry("check", "scope", "filesystem"), 2, "task-unchanged", "saw the filesystem"),
+    ("narrower check", DERIVED, in_entry("check", "scope", "workspace"), 2, "task-unchanged", "saw the workspace"),
     ("audit removed", DERIVED, in_json("audit.json", "tasks/task-03", ...), 2, "task-audited", "task-03 has trials and no audit"),
     ("audit of other files", DERIVED, in_json("audit.json", "tasks/task-03/digest", OTHER), 2, "task-audited", "other files"),
     ("audit of another image", DERIVED, in_json("audit.json", "tasks/task-03/image", OTHER), 2, "task-audited", "another image"),

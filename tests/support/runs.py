@@ -61,7 +61,7 @@ def effect(plan, ratio=0.6, pass_rates=(0.8, 0.8), seed=0):
 
 def check_entry(passed, at=STARTED_AT):
     reward = {"reward_file": "reward.txt", "reward": f"{int(passed)}\n"}
-    return entry.Check(at=at, scope="workspace", code=0, timed_out=False, output="", **reward)
+    return entry.Check(at=at, scope="filesystem", code=0, timed_out=False, output="", **reward)
 
 
 def conversation(attempt, model, at, name):
