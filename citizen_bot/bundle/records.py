@@ -1,7 +1,7 @@
 """Reading a trial's record, which is untrusted data.
 
-Messages and output are nearly all of its bytes and none of its figures, so they are counted as
-they stream past and parsed only on request.
+Messages, output and changed files are nearly all of its bytes and none of its figures, so they are
+counted as they stream past and parsed only on request.
 """
 
 import re
@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,7 +18,7 @@ from isal import isal_zlib as zlib  # Unpacks about twice as fast as the standar
 from pydantic import RootModel, TypeAdapter, ValidationError
 
 from citizen_bot.bundle.pieces import read_pieces
-from citizen_bot.bundle.record import Entry, Message, Output, Reply, Request, Start
+from citizen_bot.bundle.record import Entry, FileChange, Message, Output, Reply, Request, Start
 from citizen_bot.bundle.strict import strict_json
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.files import MIB, decode, validate
@@ -25,12 +26,15 @@ from citizen_bot.core.files import MIB, decode, validate
 MAX_RECORD_BYTES = 512 * MIB  # Unpacked.
 MAX_LINE_BYTES = 80 * MIB
 MAX_LINES = 2_000_000
-MAX_EVENTS = 50_000  # Entries other than messages and output. The gateway stops well short.
+MAX_EVENTS = 50_000  # Entries other than messages, output and files. The gateway stops well short.
 MAX_EVENT_BYTES = 128 * MIB
 _BLOCK_BYTES = 4 * MIB
+_FILE = b'{"type":"file","path":"'
 _BULK = re.compile(
-    rb'\{"type":"(?:output","stream":"|message","id":(\d{1,9}),"parent":(?:null|(\d{1,9})),)'
+    rb'\{"type":"(?:output","stream":"|message","id":(\d{1,9}),"parent":(?:null|(\d{1,9})),'
+    rb'|(file)","path":")'
 )
+_BULK_KINDS = (Message, Output, FileChange)
 E = TypeVar("E")
 
 
@@ -43,7 +47,8 @@ def record_name(position: int) -> str:
 class Record:
     path: Path
     start: Start
-    events: Sequence[Entry]  # Every entry but messages and output, in order.
+    events: Sequence[Entry]  # Every entry but messages, output and changed files, in order.
+    files_before: frozenset[int]  # The places in `events` that changed files come just before.
     parents: dict[int, int | None]  # Of each message, by its ID.
     lines: int
     size: int  # Unpacked.
@@ -62,6 +67,13 @@ class Record:
         replies = {reply.number: reply for reply in self.all(Reply)}
         return [(request, replies.get(request.number)) for request in self.all(Request)]
 
+    def files(self) -> Iterator[FileChange]:
+        """Yields the changed files, which are parsed only now. Raises InputError on a bad one."""
+        if self.files_before:
+            # A line that our writer did not lay out can be found only by parsing every line.
+            entries = self.entries(b"" if self.all(FileChange) else _FILE)
+            yield from (entry for entry in entries if isinstance(entry, FileChange))
+
     def blocks(self) -> Iterator[bytes]:
         """The unpacked bytes, in whole lines."""
         return _blocks(self.path) if self._only_block is None else iter([self._only_block])
@@ -77,6 +89,7 @@ class Record:
 def read_record(path: Path) -> Record:
     event_lines: list[bytes] = []
     parents: dict[int, int | None] = {}
+    file_places: set[int] = set()
     count = size = event_size = 0
     block, lines = b"", [b""]
     for block in _blocks(path):
@@ -89,6 +102,8 @@ def read_record(path: Path) -> Record:
                 event_size += len(line)
             elif bulk[1]:
                 parents[int(bulk[1])] = int(bulk[2]) if bulk[2] else None
+            elif bulk[3]:
+                file_places.add(len(event_lines))
         if count > MAX_LINES or len(event_lines) > MAX_EVENTS or event_size > MAX_EVENT_BYTES:
             raise _damaged(path, "holds more entries than any trial makes")
     entries = _parse(event_lines, path)
@@ -98,11 +113,29 @@ def read_record(path: Path) -> Record:
     for entry in entries:
         by_kind[type(entry)].append(entry)
     parents.update((message.id, message.parent) for message in by_kind.pop(Message, ()))
-    events = [entry for entry in entries if type(entry) not in (Message, Output)]
+    events = [entry for entry in entries if type(entry) not in _BULK_KINDS]
+    files_before = (
+        _files_before(entries, file_places) if file_places or FileChange in by_kind else ()
+    )
     only_block = block if len(block) == size else None
     return Record(
-        path, start, events, parents, count, size, len(lines[-1]) + 1, by_kind, only_block
+        path,
+        start,
+        events,
+        frozenset(files_before),
+        parents,
+        count,
+        size,
+        len(lines[-1]) + 1,
+        by_kind,
+        only_block,
     )
+
+
+def _files_before(entries: Sequence[Entry], skipped_at: set[int]) -> list[int]:
+    events_before = [0, *accumulate(type(entry) not in _BULK_KINDS for entry in entries)]
+    parsed_at = {at for at, entry in enumerate(entries) if isinstance(entry, FileChange)}
+    return [events_before[at] for at in skipped_at | parsed_at]
 
 
 def _damaged(path: Path, fault: str) -> InputError:
