@@ -6,9 +6,10 @@ from pydantic import Field
 
 from citizen_bot.bundle.download import Download
 from citizen_bot.bundle.record import Check
-from citizen_bot.bundle.reward import RewardError, reward_of
+from citizen_bot.bundle.reward import RewardError, passes, reward_of
 from citizen_bot.core.findings import Finding
 from citizen_bot.core.model import Digest, Model
+from citizen_bot.plan.model import Reward
 
 _EXCLUDE = "or list the task under `tasks.exclude` with the reason."
 _QUOTED = 400  # Characters of a check's output.
@@ -48,8 +49,7 @@ class Audit(Model):
     tasks: dict[str, TaskAudit]
     builds: dict[str, tuple[Digest, Digest]]  # Each arm's manifest, from two separate builds.
 
-    @property
-    def findings(self) -> list[Finding]:
+    def findings(self, reward: Reward) -> list[Finding]:
         """Derived each time, so that a file cannot claim a clean audit beside a failed one."""
         rebuilt = [
             Finding(
@@ -63,7 +63,7 @@ class Audit(Model):
         return rebuilt + [
             Finding(rule=rule, message=f"Task {name}: {message}", fix=f"{fix}, {_EXCLUDE}")
             for name, task in self.tasks.items()
-            for rule, message, fix in faults(task)
+            for rule, message, fix in faults(task, reward)
         ]
 
 
@@ -74,7 +74,7 @@ def join_audits(shards: Sequence[Audit]) -> Audit:
     return Audit(tasks=dict(sorted(tasks.items())), builds={arm: b for _, arm, b in ordered})
 
 
-def faults(task: TaskAudit) -> Iterator[tuple[str, str, str]]:
+def faults(task: TaskAudit, reward: Reward) -> Iterator[tuple[str, str, str]]:
     """Each with its rule, what was found, and the fix."""
     for line in task.downloads:
         message = f"its check downloads its tools ({line}), and a check has no network"
@@ -83,24 +83,24 @@ def faults(task: TaskAudit) -> Iterator[tuple[str, str, str]]:
         yield "answer-reachable", place, "Keep solutions and tests out of images and components"
     for place in task.later_history:
         yield "later-history", place, "Export the starting tree into a fresh repository"
-    if fault := _unexpected(task.reference, passes=True):
+    if fault := _unexpected(task.reference, reward, should_pass=True):
         said = _quote("The solution", task.solution_output) + _quote(
             "The check", task.reference.output
         )
         message = f"the reference solution does not pass: {fault}{said}"
         fix = "Mend the solution, the check or the image (both run without root or network)"
         yield "reference-fails", message, fix
-    if fault := _unexpected(task.untouched, passes=False):
+    if fault := _unexpected(task.untouched, reward, should_pass=False):
         message = f"the untouched start does not fail as it should: {fault}"
         yield "start-passes", message, "Make the check write a reward of 0 until the task is done"
 
 
-def _unexpected(check: Check, *, passes: bool) -> str | None:
+def _unexpected(check: Check, rule: Reward, *, should_pass: bool) -> str | None:
     try:
-        reward = reward_of(check)
+        reward = reward_of(check, rule)
     except RewardError as error:
         return error.message
-    return None if (reward == 1) == passes else f"its reward is {reward:g}"
+    return None if passes(check, rule) == should_pass else f"its reward is {reward:g}"
 
 
 def _quote(who: str, output: str) -> str:

@@ -6,15 +6,15 @@ from operator import itemgetter
 from typing import Any
 
 from citizen_bot.bundle.charge import Charge, charge
-from citizen_bot.bundle.held_back import held_back_path
+from citizen_bot.bundle.held_back import held_back_path, opened_held_back
 from citizen_bot.bundle.mechanisms import fired, tool_calls
-from citizen_bot.bundle.record import AgentReport, Check, Exit, Finish, Launch, Refusal
+from citizen_bot.bundle.record import AgentReport, Check, Downloaded, Exit, Finish, Launch, Refusal
 from citizen_bot.bundle.records import Record
-from citizen_bot.bundle.reward import RewardError, reward_of
+from citizen_bot.bundle.reward import RewardError, passes, reward_of
 from citizen_bot.bundle.row import ERRORS, Outcome, Row
 from citizen_bot.core.errors import CheckFailedError
 from citizen_bot.core.prices import TOKEN_CLASSES, PriceTable, is_snapshot_of
-from citizen_bot.plan.model import Plan
+from citizen_bot.plan.model import Plan, Reward
 from citizen_bot.plan.vendor import ModelSpec
 
 __all__ = ["RewardError", "cost_bounds", "derive_row", "reward_of"]
@@ -27,7 +27,7 @@ def cost_bounds(record: Record, prices: PriceTable) -> tuple[float, float]:
 
 def derive_row(record: Record, plan: Plan) -> Row:
     start, launch, ended = record.start, record.last(Launch), record.last(Exit)
-    outcome, detail, passed = _judged(record)
+    outcome, detail, passed = _judged(record, plan.tasks.reward)
     report = ended.report if ended else AgentReport()
     return Row(
         task=start.task,
@@ -50,6 +50,7 @@ def derive_row(record: Record, plan: Plan) -> Row:
         manifest=launch.manifest if launch else None,
         schedule_seed=plan.seeds.schedule,
         fired=tuple(name for name, sign in plan.mechanisms.items() if fired(sign, record)),
+        format=start.format,
         **_metered(record, plan, outcome),
     )
 
@@ -96,16 +97,15 @@ def _fell_back(served: Sequence[str], model: ModelSpec, outcome: Outcome) -> boo
     return not all(any(is_snapshot_of(each, known) for known in model.secondary) for each in others)
 
 
-def _judged(record: Record) -> tuple[Outcome, str, bool]:
+def _judged(record: Record, rule: Reward) -> tuple[Outcome, str, bool]:
     """The outcome, its detail, and whether it is a pass. A bad ending beats any reward."""
     ended = record.last(Exit)
     if ended is None:
         return "interrupted", "the runner stopped before the agent did", False
     if ended.ending in ERRORS:
         return ended.ending, ended.detail, False
-    for call in tool_calls(record):
-        if path := held_back_path(call.input):
-            return "contaminated", f"a tool input reached for {path[:200]}", False
+    if path := _held_back_path(record):
+        return "contaminated", f"a tool input reached for {path[:200]}", False
     if ended.ending != "completed":
         return ended.ending, ended.detail, False
     for refusal in record.all(Refusal):
@@ -113,7 +113,29 @@ def _judged(record: Record) -> tuple[Outcome, str, bool]:
             return refusal.cause, refusal.detail, False
     if (check := record.last(Check)) is None:
         return "interrupted", "the runner stopped before the check ended", False
+    return _checked(check, record.all(Downloaded), rule)
+
+
+def _held_back_path(record: Record) -> str | None:
+    calls, launch = tool_calls(record), record.last(Launch)
+    if record.start.format == 1:
+        found = (held_back_path(call.input) for call in calls)
+    else:
+        found = (opened_held_back(call, launch.prompt_paths if launch else ()) for call in calls)
+    return next(filter(None, found), None)
+
+
+def _checked(
+    check: Check, downloads: Sequence[Downloaded], rule: Reward
+) -> tuple[Outcome, str, bool]:
+    failure: tuple[Outcome, str] = "completed", ""
     try:
-        return "completed", "", reward_of(check) == 1
+        if passes(check, rule):
+            return "completed", "", True
     except RewardError as error:
-        return "check-error", error.message, False
+        failure = "check-error", error.message
+    for asked in downloads:
+        if asked.phase == "check" and asked.missed:
+            address = asked.misses[0][:200] if asked.misses else "an address"
+            failure = "download-missed", f"the check asked for {address}, which was not recorded"
+    return *failure, False

@@ -8,10 +8,11 @@ from citizen_bot.bundle.record import Ending
 from citizen_bot.core.model import Count, Digest, Model, Usd
 from citizen_bot.core.prices import Usage
 
-Outcome = Ending | Literal["check-error", "contaminated"]
+Outcome = Ending | Literal["check-error", "contaminated", "download-missed"]
 
-# Failures that say more about the set-up than about the arm. They count as failures all the same,
-# and the plan's error ceiling withholds the verdict when there are too many.
+# Failures that may be the harness's or the provider's, not the arm's. They count as failures all
+# the same, and the plan's error ceiling withholds the verdict when there are too many. The rest
+# (timeout, trial-cap, output-limit, disk-limit) are limits that every arm has alike.
 ERRORS: frozenset[Outcome] = frozenset(
     {
         "crash",
@@ -21,8 +22,11 @@ ERRORS: frozenset[Outcome] = frozenset(
         "not-launched",
         "wrong-setup",
         "check-error",
+        "contaminated",
+        "download-missed",
     }
 )
+FORMAT_1_ERRORS = ERRORS - {"contaminated", "download-missed"}
 
 
 class Row(Model):
@@ -55,3 +59,8 @@ class Row(Model):
     manifest: Digest | None
     schedule_seed: int
     fired: tuple[str, ...]  # The plan's mechanisms that the transcript shows.
+    format: Literal[1, 2] = Field(
+        default=1,
+        exclude_if=lambda value: value == 1,
+        description="That of its record. A format 1 row leaves it out.",
+    )

@@ -61,17 +61,20 @@ class _Parser:
             elif operator := self._operator():
                 if operator == ")" and nested:
                     return
-                if operator == ")":
-                    raise ShellSyntaxError("unmatched )")
-                if operator == "(":
-                    self.parse(depth + 1, nested=True)
-                elif operator.startswith((";;", ";&")):
-                    self._skip_case_pattern(depth)
+                self._after(operator, depth)
                 command = self._begin()
             else:
                 self._add(command, self._word(depth), depth)
         if nested:
             raise ShellSyntaxError("unmatched (")
+
+    def _after(self, operator: str, depth: int) -> None:
+        if operator == ")":
+            raise ShellSyntaxError("unmatched )")
+        if operator == "(":
+            self.parse(depth + 1, nested=True)
+        elif operator.startswith((";;", ";&")):
+            self._skip_case_pattern(depth)
 
     def _begin(self) -> Command:
         self.found.append(Command())

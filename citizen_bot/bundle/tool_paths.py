@@ -108,7 +108,13 @@ def _of_command(words: Sequence[str], depth: int) -> Iterator[str]:
         yield from _searched(program, arguments)
     elif _SHELLS.fullmatch(program) or _RUNS_FIRST.fullmatch(program):
         yield from _interpreted(program, arguments, depth)
-    elif program == "find":
+    else:
+        yield from _of_own_syntax(program, arguments)
+
+
+def _of_own_syntax(program: str, arguments: Sequence[str]) -> Iterator[str]:
+    """The paths of the programs that each place them in their own way."""
+    if program == "find":
         places = [word for word in arguments if word not in ("-H", "-L", "-P")]
         yield from takewhile(lambda word: not word.startswith(("-", "(", "!")), places)
     elif program in ("test", "[", "[["):

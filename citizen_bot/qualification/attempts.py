@@ -7,7 +7,7 @@ from citizen_bot.bundle.charge import Charge, charge
 from citizen_bot.bundle.observed import Observed
 from citizen_bot.bundle.record import Channel, Reply, Request
 from citizen_bot.bundle.records import Record
-from citizen_bot.bundle.row import ERRORS, Row
+from citizen_bot.bundle.row import ERRORS, FORMAT_1_ERRORS, Row
 from citizen_bot.core.hashing import canonical_json
 from citizen_bot.core.prices import PriceTable, Usage, is_snapshot_of
 from citizen_bot.plan.case_outline import CaseOutline
@@ -105,7 +105,7 @@ def _on(channel: Channel, record: Record) -> list[tuple[Request, Reply | None]]:
 
 def _faults(record: Record, row: Row, observed: Observed | None, plan: Plan) -> Iterator[str]:
     # A baseline that failed for a reason outside the model would hide a regression.
-    if row.outcome in ERRORS or observed is None:
+    if row.outcome in (FORMAT_1_ERRORS if row.format == 1 else ERRORS) or observed is None:
         yield f"it ended in {row.outcome}: {row.detail}"
     if row.fallback:
         yield "another model than the plan's served it"

@@ -12,6 +12,7 @@ from citizen_bot.core.files import cache_dir
 from citizen_bot.core.findings import errors
 from citizen_bot.core.redaction import Redactor, secret_values
 from citizen_bot.plan.document import read_plan, repository_root
+from citizen_bot.plan.model import Reward
 from citizen_bot.report.numbers import count
 from citizen_bot.report.page import Headline, Page, Table, Text, names, present, say, status
 from citizen_bot.run.journal import locked
@@ -46,14 +47,15 @@ def audit_plan(path: Path, only: list[str], environ: Mapping[str, str]) -> tuple
         return rig.audit(), rig.manifests
 
 
-def page(audit: Audit, manifests: Manifests) -> Page:
+def page(audit: Audit, manifests: Manifests, reward: Reward) -> Page:
+    findings = audit.findings(reward)
     size = f"{count(len(audit.tasks), 'task')} and {count(len(audit.builds), 'arm')}"
     headline = (
-        Headline("bad", f"The audit of {size} found {count(len(audit.findings), 'fault')}")
-        if audit.findings
+        Headline("bad", f"The audit of {size} found {count(len(findings), 'fault')}")
+        if findings
         else Headline("good", f"The audit of {size} passed")
     )
-    tasks = [[say("`{}`", name), *_marks(task)] for name, task in audit.tasks.items()]
+    tasks = [[say("`{}`", name), *_marks(task, reward)] for name, task in audit.tasks.items()]
     arms = [
         [
             say("`{}`", name),
@@ -68,8 +70,8 @@ def page(audit: Audit, manifests: Manifests) -> Page:
     return Page(headline, present(Table(("Task", *_COLUMNS), tasks), of_arms))
 
 
-def _marks(task: TaskAudit) -> list[Text]:
-    failed = {rule for rule, _, _ in faults(task)}
+def _marks(task: TaskAudit, reward: Reward) -> list[Text]:
+    failed = {rule for rule, _, _ in faults(task, reward)}
     return [_mark(failed.isdisjoint(rules)) for rules in _COLUMNS.values()]
 
 

@@ -86,8 +86,8 @@ def run_shard(shard: Shard, admit: Callable[[], Ticket], environ: Mapping[str, s
         check_routes(routes)
         progress.step("Auditing tasks and arms")
         audit = rig.audit()
-        if audit.findings:
-            raise CheckFailedError("The audit failed, so nothing was started.", audit.findings)
+        if findings := audit.findings(document.plan.tasks.reward):
+            raise CheckFailedError("The audit failed, so nothing was started.", findings)
         keep_inputs(run_dir, document, tasks, rig.manifests, audit, redactor)
         with brakes_on_signals(progress.note) as brakes:
             folder = RunFolder(run_dir, document, admit(), shard.number)

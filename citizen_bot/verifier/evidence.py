@@ -66,7 +66,7 @@ class Evidence:
 
     @cached_property
     def audit_findings(self) -> list[Finding]:
-        return self.bundle.audit.findings
+        return self.bundle.audit.findings(self.plan.tasks.reward)
 
     @property
     def partial(self) -> bool:

@@ -10,6 +10,7 @@ from citizen_bot.bundle import record as entry
 from citizen_bot.bundle.derive import RewardError, cost_bounds, derive_row, reward_of
 from citizen_bot.bundle.records import read_record
 from citizen_bot.core.prices import Usage
+from citizen_bot.plan.model import Reward
 from tests.support.plans import MODEL
 from tests.support.runs import STARTED_AT, Attempt, MadeUpRun, check_entry, write_record
 
@@ -146,13 +147,13 @@ def test_fault_11_a_malformed_reward_is_a_named_error(row_of, change, named):
     ],
 )
 def test_a_full_reward_as_checks_write_it(text, file):
-    assert reward_of(rewarded(text, file)) == 1
+    assert reward_of(rewarded(text, file), Reward()) == 1
 
 
 @given(st.text() | st.floats().map(str) | st.integers().map(str), st.sampled_from(["txt", "json"]))
 def test_any_reward_is_in_range_or_a_named_error(text, suffix):
     try:
-        assert 0 <= reward_of(rewarded(text, f"reward.{suffix}")) <= 1
+        assert 0 <= reward_of(rewarded(text, f"reward.{suffix}"), Reward()) <= 1
     except RewardError as error:
         assert f"reward.{suffix} holds" in error.message
 

@@ -10,6 +10,7 @@ import pytest
 from citizen_bot.agents.adapter import Placement
 from citizen_bot.agents.command import Command
 from citizen_bot.core.git import git
+from citizen_bot.plan.model import Reward
 from citizen_bot.run import leaks
 from citizen_bot.run.audit import audit
 from citizen_bot.run.stage import task_tag
@@ -131,7 +132,7 @@ def test_an_arm_that_builds_differently_twice_fails(tmp_path, small_image, monke
     monkeypatch.setattr(Command, "place", stamped)
     write_task(tmp_path / "tasks/one")
     with bench_for(pinned(tmp_path, small_image)) as bench:
-        [finding] = audit(bench).findings
+        [finding] = audit(bench).findings(Reward())
     assert (finding.rule, finding.message[:13]) == ("arm-rebuild", "Arm candidate")
 
 

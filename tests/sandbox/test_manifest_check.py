@@ -16,6 +16,7 @@ from citizen_bot.bundle.manifest_check import manifest_findings
 from citizen_bot.core.errors import CheckFailedError
 from citizen_bot.core.hashing import digest
 from citizen_bot.plan.document import parse_plan
+from citizen_bot.plan.model import Reward
 from tests.support.plans import DIGEST, plan_text
 
 ONE, OTHER = digest(b"one"), digest(b"other")
@@ -81,4 +82,6 @@ def test_joining_keeps_an_image_that_a_resume_replaced():
 
 def test_a_failed_rebuild_survives_joining():
     failed, clean = (Audit(tasks={}, builds={"bare": (ONE, second)}) for second in (OTHER, ONE))
-    assert [finding.rule for finding in join_audits([failed, clean]).findings] == ["arm-rebuild"]
+    assert [finding.rule for finding in join_audits([failed, clean]).findings(Reward())] == [
+        "arm-rebuild"
+    ]

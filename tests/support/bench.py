@@ -12,6 +12,7 @@ from citizen_bot.gateway.keys import bind_key
 from citizen_bot.gateway.purse import Purse
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.plan.document import read_plan
+from citizen_bot.plan.model import Reward
 from citizen_bot.plan.schedule import Slot
 from citizen_bot.run.bench import prepare
 from citizen_bot.run.trial import run_trial
@@ -79,7 +80,7 @@ class Played(NamedTuple):
 
     @property
     def reward(self):
-        return reward_of(self.check)
+        return reward_of(self.check, Reward())
 
     @property
     def output(self):

@@ -19,12 +19,14 @@ def audit(
     ] = None,
 ) -> None:
     """Prove a plan's tasks and arms, with no model call."""
+    from citizen_bot.plan.document import read_plan
     from citizen_bot.report.terminal import show, show_findings
     from citizen_bot.run.audit_alone import audit_plan, page
 
     result, manifests = audit_plan(plan, task or [], os.environ)
-    show(page(result, manifests))
-    if result.findings:
+    reward = read_plan(plan).plan.tasks.reward
+    show(page(result, manifests, reward))
+    if findings := result.findings(reward):
         print()
-        show_findings(result.findings)
+        show_findings(findings)
         raise typer.Exit(1)
