@@ -6,7 +6,8 @@ from typing import Literal
 from citizen_bot.bundle.run import Stop, Ticket
 from citizen_bot.core.model import Digest, Model
 
-FORMAT = 1
+Format = Literal[1, 2]
+FORMAT: Format = 2
 INDEX = "bundle.json"
 PLAN = "plan.md"
 TICKET = "run.json"
@@ -25,7 +26,7 @@ ATTACHMENT = re.compile(r"judging/(?:[\w-]+/)?[\w-]+\.(?:json|jsonl|jsonl\.gz)",
 
 
 class Index(Model):
-    format: Literal[1]
+    format: Format  # The newest of its records' formats.
     tool_version: str  # Of the release that assembled the bundle.
     files: dict[str, Digest]  # By path inside the bundle.
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from citizen_bot.bundle import index as names
 from citizen_bot.bundle.audit import Audit
-from citizen_bot.bundle.index import Stops
+from citizen_bot.bundle.index import Format, Stops
 from citizen_bot.bundle.listing import (
     UnsafeBundleError,
     cause,
@@ -39,6 +39,7 @@ class Bundle:
     """What the run wrote. What derives from that (rows, figures, report) is read on request."""
 
     path: Path
+    format: Format
     files: frozenset[str]
     ticket: Ticket
     document: PlanDocument
@@ -108,12 +109,12 @@ def read_bundle(path: Path) -> tuple[Bundle, list[Finding]]:
         if absent:
             message = "Every bundle holds this file, and it is missing"
             raise UnsafeBundleError(*(fault("listed", name, message) for name in absent))
-        return read_sources(path, present), faults
+        return read_sources(path, present, index.format), faults
     except UnsafeBundleError as error:
         raise UnsafeBundleError(*error.findings, *faults) from error
 
 
-def read_sources(path: Path, present: list[str]) -> Bundle:
+def read_sources(path: Path, present: list[str], bundle_format: Format) -> Bundle:
     def read(name: str, parse: Callable[[bytes], T]) -> T:
         try:
             return parse(read_whole(path / name, MAX_DOCUMENT_BYTES))
@@ -130,6 +131,7 @@ def read_sources(path: Path, present: list[str]) -> Bundle:
         raise UnsafeBundleError(fault("well-formed", names.TICKET, message))
     bundle = Bundle(
         path=path,
+        format=bundle_format,
         files=frozenset(present),
         ticket=ticket,
         document=read(names.PLAN, lambda data: parse_plan(data, ticket.plan_path)),

@@ -107,8 +107,7 @@ def read_record(path: Path) -> Record:
         if count > MAX_LINES or len(event_lines) > MAX_EVENTS or event_size > MAX_EVENT_BYTES:
             raise _damaged(path, "holds more entries than any trial makes")
     entries = _parse(event_lines, path)
-    if not entries or not isinstance(start := entries[0], Start):
-        raise _damaged(path, "does not begin with the trial's start")
+    start = _start_of(entries, path)
     by_kind: dict[type, list[Any]] = defaultdict(list)
     for entry in entries:
         by_kind[type(entry)].append(entry)
@@ -130,6 +129,18 @@ def read_record(path: Path) -> Record:
         by_kind,
         only_block,
     )
+
+
+def read_start(path: Path) -> Start:
+    """Returns a record's first entry, without the rest. Raises InputError if it is damaged."""
+    line = next(_blocks(path), b"").partition(b"\n")[0]
+    return _start_of(_parse([line] if line else [], path), path)
+
+
+def _start_of(entries: Sequence[Entry], path: Path) -> Start:
+    if not entries or not isinstance(start := entries[0], Start):
+        raise _damaged(path, "does not begin with the trial's start")
+    return start
 
 
 def _files_before(entries: Sequence[Entry], skipped_at: set[int]) -> list[int]:
@@ -185,7 +196,10 @@ def _parse(lines: list[bytes], path: Path) -> list[Entry]:
     # Text that comes out as it went in has no duplicate key. That spares the slow, strict parser.
     with suppress(ValidationError):
         entries = _entries().validate_json(b"[%b]" % b",".join(lines))
-        if [entry.__pydantic_serializer__.to_json(entry) for entry in entries] == lines:
+        written = [
+            each.__pydantic_serializer__.to_json(each, exclude_unset=True) for each in entries
+        ]
+        if written == lines:
             return entries
     values = (strict_json(decode(line, path), path) for line in lines)
     return [validate(RootModel[Entry], value, path).root for value in values]

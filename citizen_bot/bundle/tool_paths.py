@@ -30,7 +30,7 @@ _OPENS_OPERANDS = re.compile(
     r"[bz]?cat|xzcat|tac|nl|head|tail|less|more|wc|od|xxd|hexdump|strings|base64|file|stat|du|tree"
     r"|ls|dir|cd|pushd|readlink|realpath|cp|mv|rm|rmdir|mkdir|touch|tee|install|rsync|truncate"
     r"|chmod|chown|diff|cmp|comm|sort|uniq|cut|paste|tar|zip|gzip|gunzip|(?:md5|sha\d+)sum"
-    r"|vim?|nano|pytest|py\.test"
+    r"|patch|vim?|nano|pytest|py\.test"
 )
 # Programs whose first operand is a pattern or a script, unless an option gives that.
 _PATTERN_FIRST = re.compile(r"[efz]?grep|rg|ag|sed|[gm]?awk|jq")
@@ -121,6 +121,8 @@ def _of_own_syntax(program: str, arguments: Sequence[str]) -> Iterator[str]:
         yield from (path for test, path in pairwise(arguments) if re.match(r"-[defrsxL]$", test))
     elif program in ("git", "make") and arguments[:1] == ["-C"]:
         yield from arguments[1:2]
+    elif program == "git" and arguments[:1] in (["apply"], ["am"], ["clone"]):
+        yield from _operands(program, arguments[1:])
     elif program == "dd":
         yield from (word[3:] for word in arguments if word.startswith(("if=", "of=")))
     elif program == "curl":

@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from citizen_bot.claims.amounts import amounts
 from citizen_bot.claims.statements import Statement
 from citizen_bot.claims.vocabulary import Metric, either
-from citizen_bot.rules.model import Analysis, Interval
+from citizen_bot.rules.model import Analysis, Contrast, Interval
 from citizen_bot.verifier.model import Verification
 
 _METRICS: dict[str, Metric] = {"cost-of-pass": "cost", "tokens": "tokens", "time": "speed"}
@@ -58,13 +58,18 @@ class Gain(NamedTuple):
     low: float
     high: float
     claimable: bool  # A saving needs the whole rule, of which this interval is one part.
+    reach: float = math.inf  # The most that a range may state, where that is below `high`.
 
     def supports(self, statement: Statement) -> bool:
         size, weak = statement.size, statement.weak_end
         if statement.metric != self.metric or not statement.has_interval:
             return False
         if statement.direction == "better":
-            within = size <= self.low if weak is None else weak <= self.low and size <= self.high
+            within = (
+                size <= self.low
+                if weak is None
+                else weak <= self.low and size <= min(self.high, self.reach)
+            )
             return self.claimable and self.low > 0 and within
         if statement.direction == "worse":
             return self.high < 0 and (not size or -self.high <= size <= -self.low)
@@ -124,29 +129,41 @@ def _registered(analysis: Analysis) -> Iterator[Gain | Floor]:
     if analysis.rule != "cost-of-pass":
         return
     primary = Subject(analysis.treatment, analysis.control)
-    yield _saving(primary, "cost", analysis.ratio, analysis.verdict == "supported")
-    yield _rise(primary, analysis.difference)
+    yield _saving(primary, "cost", analysis)
+    yield _rise(primary, analysis)
     for test in analysis.comparisons:
         if test.standing == "named":
             subject = Subject(test.treatment, test.control, test.subset == "long")
-            yield _saving(subject, _METRICS[test.metric], test.ratio, test.verdict == "supported")
+            yield _saving(subject, _METRICS[test.metric], test)
             if subject != primary:
-                yield _rise(subject, test.difference)
+                yield _rise(subject, test)
 
 
-def _bounds(interval: Interval) -> tuple[float, float]:
-    low, high = interval.low, interval.high
-    return -math.inf if low is None else low, math.inf if high is None else high
+def _bounds(*intervals: Interval | None) -> Iterator[tuple[float, float]]:
+    for each in filter(None, intervals):
+        yield (
+            -math.inf if each.low is None else each.low,
+            math.inf if each.high is None else each.high,
+        )
 
 
-def _saving(subject: Subject, metric: Metric, ratio: Interval, claimable: bool) -> Gain:
-    low, high = _bounds(ratio)
-    return Gain(subject, metric, round(1 - high, 9), round(1 - low, 9), claimable)
+def _gain(
+    subject: Subject, metric: Metric, bounds: Iterable[tuple[float, float]], claimable: bool
+) -> Gain:
+    """What holds both as assigned and without the attempts that ended in an error."""
+    lows, highs = zip(*((round(low, 9), round(high, 9)) for low, high in bounds), strict=True)
+    return Gain(subject, metric, min(lows), max(highs), claimable, reach=min(highs))
 
 
-def _rise(subject: Subject, difference: Interval) -> Gain:
-    low, high = _bounds(difference)
-    return Gain(subject, "pass-rate", round(low, 9), round(high, 9), claimable=True)
+def _saving(subject: Subject, metric: Metric, test: Analysis | Contrast) -> Gain:
+    ratios = _bounds(test.ratio, test.without_errors.ratio if test.without_errors else None)
+    savings = ((1 - high, 1 - low) for low, high in ratios)
+    return _gain(subject, metric, savings, test.verdict == "supported")
+
+
+def _rise(subject: Subject, test: Analysis | Contrast) -> Gain:
+    second = test.without_errors.difference if test.without_errors else None
+    return _gain(subject, "pass-rate", _bounds(test.difference, second), claimable=True)
 
 
 def _described_control(text: str, analysis: Analysis) -> str | None:

@@ -13,6 +13,7 @@ from citizen_bot.report.escape import visible
 from citizen_bot.report.page import spans
 from citizen_bot.report.render import plots
 from citizen_bot.report.wording import figures, inputs, provenance, result
+from citizen_bot.report.wording.environment import ROWS_IN_HTML
 from citizen_bot.report.wording.findings import findings_table
 from citizen_bot.verifier.model import Verification
 
@@ -28,6 +29,7 @@ def html_report(
         verification=verification,
         run=verification.run,
         analysis=verification.analysis,
+        most_rows=ROWS_IN_HTML,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         index=transcripts.index(verification.rows),

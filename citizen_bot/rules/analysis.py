@@ -41,6 +41,7 @@ def headed_by(analysis: Analysis, primary: Contrast) -> Analysis:
         analysis,
         verdict=primary.verdict,
         reason=explain(primary),
+        without_errors=primary.without_errors,
         control=primary.control,
         treatment=primary.treatment,
         confidence=primary.confidence,

@@ -22,6 +22,7 @@ from citizen_bot.stats.evidence import Evidence
 BOOTSTRAP_TASKS = 2000  # Past this the two methods agree, and resampling only costs time.
 UNKNOWN_COSTS = "Some costs are unknown, so only their bounds can be used."
 NO_PASSES = "An arm passed nothing, so this is a pass-rate result only."
+NOT_WITHOUT_ERRORS = "The rule is met as assigned, but not without the attempts that had an error."
 _NO_TASKS = "The arms have no task in common."
 
 
@@ -162,6 +163,8 @@ _UNMET = {
 
 def explain(result: Contrast) -> str:
     """One sentence on why the verdict is what it is."""
+    if result.without_errors and result.without_errors.decides == "verdict":
+        return NOT_WITHOUT_ERRORS
     for each in result.conditions:
         if each.ruled_out:
             return _RULED_OUT[each.figure]

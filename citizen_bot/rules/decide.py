@@ -8,7 +8,7 @@ from citizen_bot.plan.model import Plan
 from citizen_bot.rules import further, notes
 from citizen_bot.rules.analysis import amended, describe, headed_by, withholding, without_verdicts
 from citizen_bot.rules.campaign import Campaign, primary_pair
-from citizen_bot.rules.contrast import bootstrap, contrast
+from citizen_bot.rules.contrast import bootstrap
 from citizen_bot.rules.estimands import mechanism_effects
 from citizen_bot.rules.guardrails import breaches, evaluate_guardrails, with_run_counts
 from citizen_bot.rules.model import Analysis, Note, Replay
@@ -16,6 +16,7 @@ from citizen_bot.rules.pilot import estimate_assumptions
 from citizen_bot.rules.sequential import replay
 from citizen_bot.rules.threshold import judge_threshold
 from citizen_bot.rules.trials import versus
+from citizen_bot.rules.without_errors import error_notes
 from citizen_bot.stats.arrays import TAIL
 from citizen_bot.tasks.manifest import TaskManifest
 
@@ -46,6 +47,7 @@ def decide(
     ]
     if plan.rule == "pilot":
         return amended(analysis, notes=[*objections, *analysis.notes])
+    analysis = amended(analysis, notes=[*error_notes(analysis), *analysis.notes])
     shortfalls = [*_judge_notes(plan, judged), *notes.size_notes(len(tasks.names), plan.trials)]
     if analysis.exploratory:
         return withholding(amended(analysis, notes=[*analysis.notes, *shortfalls]), objections)
@@ -83,7 +85,7 @@ def _compared(analysis: Analysis, campaign: Campaign) -> Analysis:
     # Intervals at the level of the last look taken hold wherever the run stopped.
     tail = (1 - replayed.looks[-1].confidence) / 2 if replayed and replayed.looks else TAIL
     evidence = campaign.evidence(versus(*pair))
-    analysis = headed_by(analysis, contrast(evidence, *pair, "primary", tail))
+    analysis = headed_by(analysis, further.compared(campaign, pair, "primary", tail))
     futile = replayed and replayed.stop == "futility" and analysis.verdict == "inconclusive"
     return amended(
         analysis,
@@ -91,7 +93,7 @@ def _compared(analysis: Analysis, campaign: Campaign) -> Analysis:
         notes=[*analysis.notes, *notes.pairing_notes(campaign.trials, pair)],
         bootstrap=bootstrap(evidence, campaign.plan.seeds.bootstrap),
         comparisons=[
-            *further.named_tests(campaign, evidence),
+            *further.named_tests(campaign, pair),
             *further.exploratory_contrasts(campaign, pair, tail),
         ],
         factorial=list(further.factor_effects(campaign, tail)),
@@ -101,7 +103,7 @@ def _compared(analysis: Analysis, campaign: Campaign) -> Analysis:
 
 def _figures_only(analysis: Analysis) -> Analysis:
     """Under another rule, Cost-of-Pass is described and not tested."""
-    return amended(without_verdicts(analysis, analysis.reason), conditions=())
+    return amended(without_verdicts(analysis, analysis.reason), conditions=(), without_errors=None)
 
 
 def _as_pilot(analysis: Analysis, campaign: Campaign) -> Analysis:

@@ -2,35 +2,52 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
 from citizen_bot.plan.design import MIN_TASKS, Comparison
 from citizen_bot.plan.model import Plan
-from citizen_bot.rules.campaign import Campaign
+from citizen_bot.rules.campaign import Campaign, ErrorFree
 from citizen_bot.rules.contrast import (
     contrast,
     difference_interval,
     ratio_interval,
     without_verdict,
 )
-from citizen_bot.rules.model import Contrast, FactorEffect
+from citizen_bot.rules.model import Contrast, FactorEffect, Standing
 from citizen_bot.rules.trials import versus
+from citizen_bot.rules.without_errors import held_without_errors
+from citizen_bot.stats.arrays import Bools
 from citizen_bot.stats.evidence import Evidence
 from citizen_bot.stats.holm import holm_adjusted, holm_tails
 
 
-def named_tests(campaign: Campaign, primary: Evidence) -> Iterator[Contrast]:
+def compared(
+    campaign: Campaign,
+    pair: tuple[str, str],
+    standing: Standing,
+    tail: float,
+    among: Bools | None = None,
+) -> Contrast:
+    """Returns one treatment against one control, as assigned and again without the errors."""
+    result = contrast(campaign.evidence(versus(*pair), among), *pair, standing, tail)
+    return held_without_errors(result, campaign.error_free(versus(*pair), among), tail)
+
+
+def named_tests(campaign: Campaign, primary: tuple[str, str]) -> Iterator[Contrast]:
     """Corrected by Holm's method, in a family that counts the primary test too."""
-    tests = campaign.plan.comparisons
+    if not (tests := campaign.plan.comparisons):
+        return
+    main = campaign.evidence(versus(*primary)), campaign.error_free(versus(*primary))
     evidence = [_evidence(campaign, test) for test in tests]
-    p_values = np.array([_p_value(each) for each in (*evidence, primary)])
+    p_values = np.array([_p_value(*each) for each in (*evidence, main)])
     adjusted, tails = holm_adjusted(p_values), holm_tails(p_values)
-    for at, (test, each) in enumerate(zip(tests, evidence, strict=True)):
+    for at, (test, (each, error_free)) in enumerate(zip(tests, evidence, strict=True)):
         arms = test.control or f"{test.factor} off", test.treatment or f"{test.factor} on"
-        result = contrast(each, *arms, "named", float(tails[at])).model_copy(
+        tail = float(tails[at])
+        result = held_without_errors(contrast(each, *arms, "named", tail), error_free, tail)
+        result = result.model_copy(
             update={
                 "name": test.name,
                 "subset": test.tasks,
@@ -55,11 +72,9 @@ def exploratory_contrasts(
     for control in (primary[0], *plan.arms_with("baseline")):
         for treatment in plan.arms_with("treatment"):
             if (control, treatment) != primary and (control, treatment, "all") not in named:
-                evidence = campaign.evidence(versus(control, treatment))
-                yield contrast(evidence, control, treatment, "exploratory", tail)
+                yield compared(campaign, (control, treatment), "exploratory", tail)
     if campaign.long.any() and (*primary, "long") not in named:
-        evidence = replace(campaign.evidence(versus(*primary), campaign.long), long=None)
-        result = contrast(evidence, *primary, "exploratory", tail)
+        result = compared(campaign, primary, "exploratory", tail, campaign.long)
         yield result.model_copy(update={"name": f"{result.name} on long tasks", "subset": "long"})
 
 
@@ -84,16 +99,18 @@ def _factor_weights(plan: Plan, factors: Sequence[str]) -> dict[str, float]:
     }
 
 
-def _evidence(campaign: Campaign, test: Comparison) -> Evidence:
+def _evidence(campaign: Campaign, test: Comparison) -> tuple[Evidence, ErrorFree | None]:
     if test.control and test.treatment:
         weights = versus(test.control, test.treatment)
     else:
         weights = _factor_weights(campaign.plan, [str(test.factor)])
-    if test.tasks == "all":
-        return campaign.evidence(weights, metric=test.metric)
-    return replace(campaign.evidence(weights, campaign.long, test.metric), long=None)
+    asked = weights, None if test.tasks == "all" else campaign.long, test.metric
+    return campaign.evidence(*asked), campaign.error_free(*asked)
 
 
-def _p_value(evidence: Evidence) -> float:
-    """A test that cannot be made still counts in the family."""
-    return float(np.nan_to_num(evidence.p_value(), nan=1)) if evidence.tasks >= MIN_TASKS else 1
+def _p_value(evidence: Evidence, error_free: ErrorFree | None) -> float:
+    """The larger of the two analyses'. A test that cannot be made still counts in the family."""
+    both = [evidence, error_free.evidence] if error_free else [evidence]
+    if evidence.tasks < MIN_TASKS or not both[-1].tasks:
+        return 1
+    return max(float(np.nan_to_num(each.p_value(), nan=1)) for each in both)

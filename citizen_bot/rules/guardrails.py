@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from citizen_bot.bundle.row import ERRORS, Row
+from citizen_bot.bundle.row import Row
 from citizen_bot.rules.campaign import Campaign
 from citizen_bot.rules.model import ArmSummary, Guardrail, GuardrailName, Note
 
@@ -21,7 +21,7 @@ def with_run_counts(campaign: Campaign, name: str, summary: ArmSummary) -> ArmSu
     counts = {
         "role": campaign.plan.arms[name].role,
         "planned": len(campaign.trials.tasks) * campaign.plan.trials,
-        "errors": sum(row.outcome in ERRORS for row in rows),
+        "errors": sum(row.outcome in campaign.error_outcomes for row in rows),
         "cap_hits": sum(row.outcome == "trial-cap" for row in rows),
         "fallbacks": fallbacks,
         "fallback_rate": _quotient(fallbacks, len(rows)),

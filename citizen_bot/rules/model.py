@@ -5,7 +5,9 @@ for people: compare analyses by their other fields.
 """
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
 
 from citizen_bot.core.model import Model
 from citizen_bot.plan.design import Assumptions, Metric, Threshold
@@ -30,6 +32,7 @@ NoteKind = Literal[
     "unknown-costs",
     "errored",
     "imported",
+    "without-errors",
 ]
 
 
@@ -60,6 +63,28 @@ class Condition(Model):
     threshold: float
     met: bool
     ruled_out: bool  # The whole interval lies on the wrong side.
+
+
+class WithoutErrors(Model):
+    """The same test, without the attempts that the harness or the provider may have failed."""
+
+    errors: int = Field(description="The number of such attempts in the arms that are tested.")
+    ratio: Interval | None = Field(default=None, description="Of a comparison.")
+    difference: Interval | None = Field(default=None, description="Of a comparison.")
+    value: Interval | None = Field(default=None, description="Of a threshold.")
+    conditions: tuple[Condition, ...]
+    decides: Literal["verdict", "saving"] | None = Field(
+        description="What it weakened of a result that is supported as assigned."
+    )
+
+
+SecondAnalysis = Annotated[
+    WithoutErrors | None,
+    Field(
+        exclude_if=lambda value: value is None,
+        description="Absent if no attempt ended in an error, and in format 1.",
+    ),
+]
 
 
 class Clustering(Model):
@@ -137,6 +162,7 @@ class Contrast(Model):
     saving_percent: int | None  # The metric is at least this much lower. Only if supported.
     p_value: float | None = None  # Of a named test, two-sided: the larger of its conditions'.
     holm_p_value: float | None = None
+    without_errors: SecondAnalysis = None
 
 
 class Bootstrap(Model):
@@ -273,6 +299,7 @@ class Analysis(Model):
     paired_tasks: int = 0
     absent_share: float | None = None  # A kind of task this common may be missing from the set.
     bootstrap: Bootstrap | None = None
+    without_errors: SecondAnalysis = None
 
     comparisons: tuple[Contrast, ...] = ()  # Named tests, other treatments, baseline, long tasks.
     sample_ratio: SampleRatio | None = None

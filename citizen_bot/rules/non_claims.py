@@ -37,7 +37,9 @@ def _magnitudes(analysis: Analysis) -> Iterator[str]:
     else:
         beyond = analysis.saving_percent + 1
         yield f"A saving of {beyond}% or more: the interval does not reach that far."
-    low = analysis.difference.low
+    low, second = analysis.difference.low, analysis.without_errors
+    if low is not None and second and second.difference and second.difference.low is not None:
+        low = min(low, second.difference.low)
     if low is not None and low <= 0:
         points = math.ceil(round(-100 * low, 6))
         yield f"An equal or better pass rate: a drop of up to {points} points is not ruled out."

@@ -57,6 +57,11 @@ def replay(campaign: Campaign) -> Replay | None:
             break
         evidence = campaign.evidence(versus(*pair), seen)
         stop = None if seen.all() else _REASONS.get(int(boundary.action(evidence)))
+        error_free = campaign.error_free(versus(*pair), seen) if stop == "supported" else None
+        if error_free and not (
+            error_free.evidence.tasks and error_free.evidence.supported(boundary.tail)
+        ):
+            stop = None
         looks.append(
             Look(
                 tasks=boundary.tasks,

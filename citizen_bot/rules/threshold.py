@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from citizen_bot.bundle.row import ERRORS, Row
+from citizen_bot.bundle.row import Row
 from citizen_bot.plan.design import Threshold
 from citizen_bot.rules.analysis import amended
 from citizen_bot.rules.campaign import Campaign
-from citizen_bot.rules.contrast import condition, verdict_of
+from citizen_bot.rules.contrast import NOT_WITHOUT_ERRORS, condition, verdict_of
 from citizen_bot.rules.model import Analysis, Condition, Interval, ThresholdResult
+from citizen_bot.rules.without_errors import threshold_without_errors
 from citizen_bot.stats.arrays import Floats, Ints
 from citizen_bot.stats.bounded import bounded_interval
 
@@ -19,21 +20,24 @@ _OUTCOMES = {
 
 
 def judge_threshold(analysis: Analysis, campaign: Campaign, bar: Threshold) -> Analysis:
-    events = np.array([_counts(bar, row) for row in campaign.by_arm[bar.arm]], float)
-    at_least = bar.at_least is not None
-    bound = (bar.at_least if at_least else bar.at_most) or 0
-    if bar.is_rate:
-        value = _rate(events, campaign.trials.task[campaign.trials.in_arm(bar.arm)])
-        test = condition("threshold", value, ">" if at_least else "<", bound)
-    else:
-        value = Interval(estimate=events.sum(), reason="A count describes this run alone.")
-        test = _count_condition(float(events.sum()), at_least, bound)
-    verdict = verdict_of([test])
+    events = np.array([_counts(bar, row, campaign) for row in campaign.by_arm[bar.arm]], float)
+    in_arm = campaign.trials.in_arm(bar.arm)
+    task, errors = campaign.trials.task[in_arm], campaign.set_aside[in_arm]
+    value, test = _tested(bar, events, task)
+    verdict, second = verdict_of([test]), None
     what = bar.metric.replace("-", " ") if bar.is_rate else f"count of {bar.metric}"
+    reason = f"The {what} of {bar.arm} {_OUTCOMES[verdict]} the bound of {test.threshold:g}."
+    # A bound on the errors themselves has no meaning without them.
+    if errors.any() and not bar.metric.startswith("error"):
+        other_value, again = _tested(bar, events[~errors], task[~errors])
+        second = threshold_without_errors(test, again, other_value, int(errors.sum()))
+        if second.decides:
+            verdict, reason = "inconclusive", NOT_WITHOUT_ERRORS
     return amended(
         analysis,
         verdict=verdict,
-        reason=f"The {what} of {bar.arm} {_OUTCOMES[verdict]} the bound of {bound:g}.",
+        reason=reason,
+        without_errors=second,
         conditions=[test],
         threshold=ThresholdResult(
             registered=bar, events=int(events.sum()), attempts=len(events), value=value
@@ -41,10 +45,22 @@ def judge_threshold(analysis: Analysis, campaign: Campaign, bar: Threshold) -> A
     )
 
 
-def _counts(bar: Threshold, row: Row) -> bool:
+def _tested(bar: Threshold, events: Floats, task: Ints) -> tuple[Interval, Condition]:
+    at_least = bar.at_least is not None
+    bound = (bar.at_least if at_least else bar.at_most) or 0
+    if bar.is_rate:
+        value = _rate(events, task)
+        return value, condition("threshold", value, ">" if at_least else "<", bound)
+    value = Interval(estimate=events.sum(), reason="A count describes this run alone.")
+    return value, _count_condition(float(events.sum()), at_least, bound)
+
+
+def _counts(bar: Threshold, row: Row, campaign: Campaign) -> bool:
     if bar.metric.startswith("pass"):
         return row.passed
-    return row.outcome in ERRORS if bar.metric.startswith("error") else bar.mechanism in row.fired
+    if bar.metric.startswith("error"):
+        return row.outcome in campaign.error_outcomes
+    return bar.mechanism in row.fired
 
 
 def _rate(events: Floats, task: Ints) -> Interval:

@@ -67,6 +67,27 @@ class Trials:
         columns = ("arm", "task", "passed", "cost_low", "cost_high")
         return replace(self, **{name: getattr(self, name)[keep] for name in columns})
 
+    def without(self, errors: Bools, weights: Mapping[str, float]) -> "Trials":
+        """Returns the other attempts, with every task that one of the weighted arms still has.
+
+        Dropping a task that only some arms lost could hide one where the treatment does badly. So
+        there a treatment fails at the dearest arm's cost, and a control passes at the cheapest's.
+        """
+        rows = self._rows(weights)
+        left = self.where(~errors).cells.attempts
+        lost = (left[self.arm, self.task] == 0) & (left[rows].sum(0)[self.task] > 0)
+        is_control = np.isin(self.arm, self._rows(arm for arm in weights if weights[arm] < 0))
+        attempts = np.maximum(self.cells.attempts[rows], 1)
+        cheapest = (self.cells.cost_low[rows] / attempts).min(0)[self.task]
+        dearest = (self.cells.cost_high[rows] / attempts).max(0)[self.task]
+        cost = np.where(is_control, cheapest, dearest)
+        return replace(
+            self,
+            passed=np.where(lost, is_control, self.passed),
+            cost_low=np.where(lost, cost, self.cost_low),
+            cost_high=np.where(lost, cost, self.cost_high),
+        ).where(~errors | lost)
+
     def _rows(self, arms: Iterable[str]) -> list[int]:
         return [self.arms.index(arm) for arm in arms]
 

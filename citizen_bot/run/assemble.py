@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from citizen_bot import __version__
@@ -13,6 +14,7 @@ from citizen_bot.bundle.listing import plain_files
 from citizen_bot.bundle.manifest import Manifests, join_manifests
 from citizen_bot.bundle.pieces import write_pieces
 from citizen_bot.bundle.read import read_sources
+from citizen_bot.bundle.records import read_start
 from citizen_bot.bundle.run import Stop, Ticket
 from citizen_bot.core.errors import CheckFailedError, InputError
 from citizen_bot.core.files import MIB, M, read_bytes
@@ -58,16 +60,26 @@ def assemble(run_dirs: Iterable[Path], bundles_dir: Path) -> Path:
 
 
 def write_index(folder: Path) -> None:
-    listed = index.Index(format=1, tool_version=__version__, files=_digests(folder))
+    listed = index.Index(format=_format(folder), tool_version=__version__, files=_digests(folder))
     (folder / index.INDEX).write_bytes(_json(listed))
+
+
+def _format(folder: Path) -> index.Format:
+    """A run keeps format 1, and so its own rules, only if all of its records have that format."""
+    records = sorted(folder.glob("trials/*.jsonl.gz"), reverse=True)
+    for path in records:
+        with suppress(InputError):  # The verifier names a damaged record.
+            if read_start(path).format == index.FORMAT:
+                return index.FORMAT
+    return 1 if records else index.FORMAT
 
 
 def _digests(folder: Path) -> dict[str, str]:
     return {name: file_digest(folder / name) for name in plain_files(folder) if name != index.INDEX}
 
 
-def _json(model: Model) -> bytes:
-    return model.model_dump_json(indent=1).encode() + b"\n"
+def _json(model: Model, *, as_read: bool = False) -> bytes:
+    return model.model_dump_json(indent=1, exclude_unset=as_read).encode() + b"\n"
 
 
 def _chunks(path: Path) -> Iterator[bytes]:
@@ -87,11 +99,14 @@ def _join(shards: Sequence[Found], folder: Path) -> None:
         write_pieces(folder / name, _chunks(path))
     stops = {stop.shard: stop for stop in _each([shard.path for shard in shards], STOP, Stop)}
     in_order = tuple(stops[shard] for shard in sorted(stops))
+    old = _format(folder) == 1  # Then its files gain no field of a later format.
     joined = {
         index.PLAN: _plan(shards[-1].ticket, ready[-1]),
-        index.TICKET: _json(shards[-1].ticket),
-        index.MANIFESTS: _json(join_manifests(_each(ready, index.MANIFESTS, Manifests))),
-        index.AUDIT: _json(join_audits(_each(ready, index.AUDIT, Audit))),
+        index.TICKET: _json(shards[-1].ticket, as_read=old),
+        index.MANIFESTS: _json(
+            join_manifests(_each(ready, index.MANIFESTS, Manifests)), as_read=old
+        ),
+        index.AUDIT: _json(join_audits(_each(ready, index.AUDIT, Audit)), as_read=old),
         index.STOPS: mask_credentials(_json(index.Stops(stops=in_order))),
     }
     for name, data in joined.items():
@@ -111,7 +126,7 @@ def _each(folders: Sequence[Path], name: str, model: type[M]) -> list[M]:
 
 def write_derived(folder: Path) -> None:
     """Adds the rows, the figures and the report to a folder that holds what the run wrote."""
-    evidence, notes = examine(read_sources(folder, plain_files(folder)))
+    evidence, notes = examine(read_sources(folder, plain_files(folder), _format(folder)))
     derived = derive(evidence, notes)
     if found := leaks(derived):
         raise CheckFailedError("No bundle was written, since it would leak a credential.", found)

@@ -14,6 +14,7 @@ from citizen_bot.plan.model import Plan
 from citizen_bot.plan.schedule import Slot, schedule
 from citizen_bot.qualification.report import ArmResult, Report
 from citizen_bot.rules.model import Analysis
+from citizen_bot.verifier.environment import Environment, EnvironmentTally
 from citizen_bot.verifier.judge_file import JudgeFile
 from citizen_bot.verifier.judge_model import Judging
 
@@ -42,6 +43,7 @@ class Evidence:
     unreadable: dict[str, str] = field(default_factory=dict)  # Why, by record.
     unpriced: dict[str, str] = field(default_factory=dict)
     response_ids: dict[str, list[int]] = field(default_factory=dict)  # The positions that got each.
+    tally: EnvironmentTally = field(default_factory=EnvironmentTally)
 
     @property
     def plan(self) -> Plan:
@@ -63,6 +65,10 @@ class Evidence:
             for at, start in self.starts.items()
             if self.schedule.get(at) != (start.position, start.task, start.arm, start.trial)
         }
+
+    @cached_property
+    def environment(self) -> Environment:
+        return self.tally.environment(self.bundle.audit)
 
     @cached_property
     def audit_findings(self) -> list[Finding]:

@@ -39,7 +39,7 @@ def examine(bundle: Bundle) -> tuple[Evidence, Notes]:
 
 
 def rules_for(bundle: Bundle, subject: type) -> list[Rule]:
-    items = checks_for(bundle.plan).values()
+    items = checks_for(bundle).values()
     return [rule for rules in items for rule in rules if rule.subject is subject]
 
 
@@ -62,6 +62,7 @@ def _keep(trial: Trial, evidence: Evidence) -> None:
     if evidence.plan.selector and (case := case_of(trial)):
         result = result_of(trial.record, trial.row, case, evidence.plan)
         evidence.attempts[result.task_id, result.arm] = result
+    evidence.tally.add(trial.record)
     evidence.starts[trial.position] = trial.record.start
     for reply in trial.record.all(Reply):
         if reply.response_id:

@@ -1,13 +1,18 @@
 """Item 7: every trial's transcript, and the commands that reproduce the run."""
 
+import base64
 import re
 from bisect import bisect
 from collections.abc import Iterator
 
-from citizen_bot.bundle.index import AUDIT, REPORT, STOPS
+from citizen_bot.bundle.index import AUDIT, INDEX, REPORT, STOPS
+from citizen_bot.bundle.listing import cause
 from citizen_bot.bundle.record import (
+    Changes,
     Check,
+    Downloaded,
     Exit,
+    FileChange,
     Finish,
     Launch,
     LaunchFailed,
@@ -16,8 +21,10 @@ from citizen_bot.bundle.record import (
     Running,
     Start,
 )
-from citizen_bot.bundle.records import record_name
+from citizen_bot.bundle.records import Record, record_name
+from citizen_bot.core.errors import InputError
 from citizen_bot.core.findings import Finding
+from citizen_bot.core.hashing import digest
 from citizen_bot.core.redaction import find_credentials
 from citizen_bot.plan.schedule import shard_of
 from citizen_bot.verifier.checks import Checks, Note, broken, missed
@@ -27,9 +34,22 @@ from citizen_bot.verifier.published import Published
 from citizen_bot.verifier.restated import letters, row_notes
 
 CHECKS = Checks()
-_STEPS = {Start: "S", Launch: "L", LaunchFailed: "F", Running: "R", Exit: "X", Check: "C"}
+_STEPS = {
+    Start: "S",
+    Launch: "L",
+    LaunchFailed: "F",
+    Running: "R",
+    Exit: "X",
+    Check: "C",
+    Changes: "H",
+}
+_DOWNLOADS = {"agent": "a", "check": "c"}
 # An attempt is launched again only after a failure to launch, and its agent ends at most once.
-_ATTEMPT = re.compile(r"S(?:L?R?F)*(?:L?X|L?RXC?)")
+_ATTEMPT = {
+    1: re.compile(r"S(?:L?R?F)*(?:L?X|L?RXC?)"),
+    2: re.compile(r"S(?:L?R?F)*(?:L?X|L?RXa?f*H?c?C?)"),  # f is a run of changed files.
+}
+_REDACTIONS = ("[REDACTED]", "[HOST PATH]")
 _HOME = re.compile(r"/(?:home|Users)/(?!agent\b)[\w.-]+")
 _REVOKE = "Revoke the credential now. Do not publish this bundle."
 
@@ -39,6 +59,9 @@ def _present(evidence: Evidence) -> Iterator[Note]:
     bundle = evidence.bundle
     for file, message in evidence.unreadable.items():
         yield broken(message, file)
+    newest = max((start.format for start in evidence.starts.values()), default=bundle.format)
+    if newest != bundle.format and not (evidence.unreadable or evidence.unpriced):
+        yield broken(f"It says format {bundle.format}, and its records have format {newest}", INDEX)
     shards = shard_of(bundle.plan, bundle.tasks.names, bundle.shards)
     complete = {stop.shard for stop in bundle.stops if stop.reason == "complete"}
     raised = [deviation.concurrency or 0 for deviation in bundle.document.deviations]
@@ -76,10 +99,49 @@ def _whole(trial: Trial) -> Iterator[Note]:
     }
     if lost := sorted(filter(None, needed - record.parents.keys())):
         yield broken(f"The transcript is shortened: message {lost[0]} is missing", trial.file)
-    if not _ATTEMPT.fullmatch("".join([_STEPS.get(type(entry), "") for entry in record.events])):
+    if not _ATTEMPT[record.start.format].fullmatch(_steps(record)):
         yield broken("Its launches, exit and check are not those of one attempt", trial.file)
     elif trial.row.outcome == "completed" and not record.all(Launch):
         yield broken("It has a result and no launch in a container", trial.file)
+
+
+def _steps(record: Record) -> str:
+    steps = [
+        _DOWNLOADS[entry.phase] if type(entry) is Downloaded else _STEPS.get(type(entry), "")
+        for entry in record.events
+    ]
+    for at in sorted(record.files_before, reverse=True):
+        steps.insert(at, "f")
+    return "".join(steps)
+
+
+@CHECKS.add_for_each_trial(
+    "changes-intact",
+    "recomputed",
+    "Each changed file that is kept has its digest, unless redacted.",
+)
+def _changes(trial: Trial) -> Iterator[Note]:
+    try:
+        for change in trial.record.files():
+            if not _is_intact(change):
+                yield broken(f"The content of {change.path[:200]} lacks its digest", trial.file)
+    except InputError as error:
+        yield broken(cause(error, trial.record.path), trial.file)
+
+
+def _is_intact(change: FileChange) -> bool:
+    content = change.base64 if change.text is None else change.text
+    if content is None or change.kind != "file" or any(mark in content for mark in _REDACTIONS):
+        return True
+    if change.base64 is None:
+        return digest(content.encode()) == change.digest
+    try:
+        return (
+            change.text is None
+            and digest(base64.b64decode(content, validate=True)) == change.digest
+        )
+    except ValueError:
+        return False
 
 
 @CHECKS.add_for_each_trial(

@@ -25,19 +25,44 @@ def _unreachable(evidence: Evidence) -> Iterator[Note]:
     reached = Counter(row.arm for row in evidence.rows if row.outcome == "contaminated")
     for arm, attempts in reached.items():
         yield caution(f"{attempts} of the attempts of {arm} reached for a held-back path and fail.")
+    yield from _miss_cautions(evidence)
+
+
+def _miss_cautions(evidence: Evidence) -> Iterator[Note]:
+    arms, found = evidence.plan.arms, evidence.environment
+    for phase, attempts in found.missed.items():
+        counts = ", ".join(f"{attempts.get(arm, 0)} of {arm}" for arm in arms)
+        tallies = [attempts, *(miss.attempts for miss in found.misses if miss.phase == phase)]
+        if phase == "check":
+            yield caution(f"The check missed a download in some attempts: {counts}.")
+        elif any(len({tally.get(arm, 0) for arm in arms}) > 1 for tally in tallies):
+            yield caution(f"The arms differ in download misses. Attempts with one: {counts}.")
 
 
 @CHECKS.add_for_published(
-    "held-back-paths", "Every attempt whose tool input reached for a held-back path is a failure."
+    "held-back-paths", "Every attempt in which a tool opened a held-back path is a failure."
 )
 def _held_back(published: Published) -> Iterator[Note]:
     yield from row_notes(published, 9)
 
 
 @CHECKS.add_for_each_trial(
+    "prompt-paths", "recomputed", "Each trial was allowed the held-back paths that its audit lists."
+)
+def _prompt_paths(trial: Trial) -> Iterator[Note]:
+    audit = trial.bundle.audit.tasks.get(trial.row.task)
+    allowed = {launch.prompt_paths for launch in trial.record.all(Launch)}
+    if audit and trial.row.format > 1 and allowed - {audit.prompt_paths}:
+        yield broken(
+            "It was allowed other held-back paths than its task's prompt names", trial.file
+        )
+
+
+@CHECKS.add_for_each_trial(
     "equal-access",
     "declared",
-    "Every trial had no network but the gateway, and the variables of its arm's manifest.",
+    "Every trial reached only the gateway and its task's recorded downloads, and had the variables "
+    "of its arm's manifest.",
 )
 def _access(trial: Trial) -> Iterator[Note]:
     # A launch with any other network is not even read.

@@ -1,8 +1,9 @@
 """The standard's twelve items, and the checks that stand for each."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
-from citizen_bot.plan.model import Plan
+from citizen_bot.bundle.read import Bundle
 from citizen_bot.verifier import (
     item01_design,
     item01_plan,
@@ -51,5 +52,29 @@ CHECKS: Mapping[int, Sequence[Rule]] = {
 }
 
 
-def checks_for(plan: Plan) -> Mapping[int, Sequence[Rule]]:
-    return adapted(CHECKS, plan) if plan.rule == "qualification" else CHECKS
+# A format 1 bundle is held to what was true of its runs, in the words of its report.
+_SINCE_FORMAT_2 = {"check-as-audited", "changes-intact", "prompt-paths"}
+_FORMAT_1_STATEMENTS = {
+    "held-back-paths": "Every attempt whose tool input reached for a held-back path is a failure.",
+    "equal-access": (
+        "Every trial had no network but the gateway, and the variables of its arm's manifest."
+    ),
+}
+
+
+def checks_for(bundle: Bundle) -> Mapping[int, Sequence[Rule]]:
+    """Returns each item's checks, as the bundle's format and its plan's rule have them."""
+    checks = _format_1_checks() if bundle.format == 1 else CHECKS
+    return adapted(checks, bundle.plan) if bundle.plan.rule == "qualification" else checks
+
+
+@cache
+def _format_1_checks() -> Mapping[int, Sequence[Rule]]:
+    return {
+        number: [
+            rule._replace(statement=_FORMAT_1_STATEMENTS.get(rule.slug, rule.statement))
+            for rule in rules
+            if rule.slug not in _SINCE_FORMAT_2
+        ]
+        for number, rules in CHECKS.items()
+    }

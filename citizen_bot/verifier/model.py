@@ -12,6 +12,7 @@ from citizen_bot.core.model import Commit, Digest, Model
 from citizen_bot.plan.model import Plan
 from citizen_bot.qualification.report import Report
 from citizen_bot.rules.model import Analysis, Verdict
+from citizen_bot.verifier.environment import Environment
 from citizen_bot.verifier.judge_model import Judging
 
 # Recomputed from the bundle's raw material, recorded by GitHub, or declared by the author.
@@ -99,6 +100,7 @@ class Run(Model):
     outcomes: dict[str, dict[Outcome, int]]  # By arm.
     cost_by_class: dict[str, dict[str, float]]  # By arm and token class, as far as it is known.
     commands: Commands
+    environment: Environment = Environment()
 
 
 class Verification(Model):

@@ -16,6 +16,8 @@ _NO_SOLUTION = "A case has labelled facts and an expected answer, and no solutio
 _UNFIT = {
     "task-audited": _NO_SOLUTION,
     "task-validity": _NO_SOLUTION,
+    "check-as-audited": _NO_SOLUTION,
+    "prompt-paths": "There is no audit to hold the prompt's paths against.",
     "outcome-validity": _NO_SOLUTION,
     "interval-stated": "Gates decide, not intervals, and one trial a task gives no ICC.",
     "stopping-rule": "A qualification never stops early by rule.",

@@ -17,7 +17,13 @@ from citizen_bot.verifier.examine import examine
 from citizen_bot.verifier.verify import verify
 
 _REASON = "Hypothetical: the run's tokens at other prices. It decides nothing."
-_UNDECIDED = {"verdict": None, "saving_percent": None, "conditions": (), "standing": "exploratory"}
+_UNDECIDED = {
+    "without_errors": None,
+    "verdict": None,
+    "saving_percent": None,
+    "conditions": (),
+    "standing": "exploratory",
+}
 
 
 class Repricing(Model):

@@ -28,7 +28,8 @@ _FIGURES = {
     11: "sample_ratio planned field",
     12: "saving_percent",
     5: "analysis qualification arms tasks names attempts passes cost_usd pass_rate ratio "
-    "difference estimate low high verdict pass_clustering cost_clustering icc design_effect",
+    "difference estimate low high verdict pass_clustering cost_clustering icc design_effect "
+    "without_errors",
 }
 _ITEM_OF_FIELD = {name: item for item, names in _ROW_FIELDS.items() for name in names.split()}
 _ITEM_OF_FIGURE = {name: item for item, names in _FIGURES.items() for name in names.split()}

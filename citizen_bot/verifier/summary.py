@@ -45,6 +45,7 @@ def run_of(evidence: Evidence) -> Run:
             for arm, own in by_arm.items()
         },
         commands=_commands(bundle),
+        environment=evidence.environment,
     )
 
 

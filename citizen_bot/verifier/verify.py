@@ -49,8 +49,8 @@ def verify(path: str | os.PathLike[str]) -> Verification:
 
 def derive(evidence: Evidence, notes: Notes, faults: Sequence[Finding] = ()) -> Verification:
     """All that follows from the evidence. `settle` makes it fit to be shown."""
-    bundle, plan, analysis = evidence.bundle, evidence.plan, evidence.analysis
-    items = tuple(_item(number, rules, notes) for number, rules in checks_for(plan).items())
+    bundle, analysis = evidence.bundle, evidence.analysis
+    items = tuple(_item(number, rules, notes) for number, rules in checks_for(bundle).items())
     withheld = _withheld_by(items, bundle.ticket.exploratory)
     if analysis:
         analysis = without_verdicts(analysis, withheld[0]) if withheld else analysis

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from citizen_bot.bundle import record as entry
 from citizen_bot.bundle.derive import RewardError, cost_bounds, derive_row, reward_of
 from citizen_bot.bundle.records import read_record
+from citizen_bot.bundle.reward import passes
 from citizen_bot.core.prices import Usage
 from citizen_bot.plan.model import Reward
 from tests.support.plans import MODEL
@@ -204,3 +205,37 @@ def test_a_reach_for_the_tests_fails_a_passing_attempt(row_of):
 )
 def test_a_mechanism_fires_only_where_the_plan_looks_for_it(row_of, attempt, fired):
     assert row_of(**attempt).fired == fired
+
+
+def test_a_path_that_the_prompt_names_may_be_opened(row_of):
+    allowed = changed(entry.Launch, prompt_paths=("/tests",))
+
+    assert row_of(allowed, tool_input='{"command": "cat /tests/test.sh"}').passed
+
+
+@pytest.mark.parametrize(("record_format", "passed"), [(1, False), (2, True)])
+def test_written_text_fails_an_attempt_only_in_format_1(row_of, record_format, passed):
+    wrote = '{"command": "echo /tests export-ignore >> .gitattributes"}'
+
+    assert row_of(changed(entry.Start, format=record_format), tool_input=wrote).passed is passed
+
+
+@pytest.mark.parametrize(
+    ("rule", "passed"),
+    [
+        ({}, False),
+        ({"at_least": 0.9}, True),
+        ({"key": "success"}, True),
+        ({"key": "score", "at_least": 80}, False),
+    ],
+)
+def test_the_plan_names_the_reward_and_its_bar(rule, passed):
+    check = rewarded('{"reward": 0.93, "success": 1, "score": 79}', "reward.json")
+
+    assert passes(check, Reward(**rule)) is passed
+
+
+@pytest.mark.parametrize("text", ['{"reward": 1}', "1", '{"success": "1"}', '{"success": 2}'])
+def test_no_other_number_stands_in_for_the_named_one(text):
+    with pytest.raises(RewardError):
+        passes(rewarded(text, "reward.json"), Reward(key="success"))

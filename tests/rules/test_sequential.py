@@ -41,13 +41,13 @@ def test_a_run_that_follows_the_rule_has_a_verdict(ratio, design, reason, tasks,
     assert replay_faults(analysis, stopped_by_rule=bool(reason)) == []
 
 
-def test_a_stop_that_the_controls_interruptions_brought_has_no_verdict():
+def test_the_controls_interruptions_bring_no_stop_and_no_verdict():
     plan, rows = campaign(1)
     cut = {"passed": False, "outcome": "interrupted"}
     rows = [r.model_copy(update=cut) if r.arm == "bare" and r.trial < 4 else r for r in rows]
     stopped, made = run(plan, rows)
     analysis = decide(plan, TASKS, made)
-    assert (stopped, analysis.verdict) == ("supported", None)
+    assert (stopped, analysis.verdict) == (None, None)
     assert [note.kind for note in analysis.withheld] == ["guardrail"]
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
+from citizen_bot.core.hashing import digest
 from tests.support.forger import (
     Forger,
     appended,
@@ -40,6 +41,22 @@ class Breakage(NamedTuple):
     item: int
     rule: str
     cause: str
+
+
+def before(kind, *added):
+    def insert(entries):
+        at = entries.index(entries.first(kind))
+        entries[at:at] = added
+
+    return in_record(insert)
+
+
+def kept_file(**fields):
+    return {"type": "file", "path": "/app/a.py", "change": "added", "digest": digest(b"x")} | fields
+
+
+ASKED = {"type": "downloaded", "phase": "agent", "served": 1, "missed": 0, "misses": []}
+JSON_FROM_THE_START = in_json("audit.json", "tasks/task-02/untouched/reward_file", "reward.json")
 
 
 def drop_failure(forger):
@@ -115,7 +132,7 @@ _TABLE = [
     ("path that leaves", RAW, list_outside, 0, "plain-files", "leaves the folder"),
     ("oversized file", RAW, oversize, 0, "sizes", "limit of 40 MiB"),
     ("huge schedule", HASHES, both(text("plan.md", "trials: 5", "trials: 1000"), in_json("tasks.json", "tasks", [{"name": f"t{n}", "digest": OTHER} for n in range(51)])), 0, "sizes", "100,000 trials"),
-    ("duplicate key in index", RAW, text("bundle.json", '"format": 1', '"format": 1, "format": 1'), 0, "well-formed", "duplicate key"),
+    ("duplicate key in index", RAW, text("bundle.json", '"format": 2', '"format": 2, "format": 2'), 0, "well-formed", "duplicate key"),
     ("duplicate key in row", HASHES, text("rows.jsonl", '"passed":false', '"passed":true,"passed":false'), 0, "well-formed", "duplicate key"),
     ("NaN figure", HASHES, figure("margin", float("nan")), 0, "well-formed", "non-finite"),
     ("infinite budget", HASHES, text("run.json", "100.0", "1e999"), 0, "well-formed", "non-finite"),
@@ -141,6 +158,19 @@ _TABLE = [
     ("task listed twice", HASHES, in_json("tasks.json", "tasks/1/name", "task-01"), 2, "task-manifest", "listed 2 times"),
     ("task excluded afterwards", DERIVED, in_json("tasks.json", "tasks/0/excluded", "Flaky."), 2, "task-manifest", "exclusion of task task-01"),
     ("trial on an easier task", DERIVED, in_entry("launch", "task_digest", OTHER), 2, "task-unchanged", "other files"),
+    ("another reward file", DERIVED, in_entry("check", "reward_file", "reward.json"), 2, "check-as-audited", "from reward.json"),
+    ("a pass from the start's reward file", DERIVED, both(JSON_FROM_THE_START, in_entry("check", "reward_file", "reward.json", task="task-02", passed=True)), 2, "check-as-audited", "from reward.json"),
+    ("services left up", DERIVED, in_entry("check", "services", True), 2, "check-as-audited", "services up"),
+    ("the tests allowed", DERIVED, in_entry("launch", "prompt_paths", ["/tests"]), 9, "prompt-paths", "other held-back paths"),
+    ("an older format's rules", RAW, text("bundle.json", '"format": 2', '"format": 1'), 7, "transcripts-present", "records have format 2"),
+    ("edited file", DERIVED, before("check", kept_file(text="y")), 7, "changes-intact", "/app/a.py"),
+    ("edited binary file", DERIVED, before("check", kept_file(base64="eQ==")), 7, "changes-intact", "/app/a.py"),
+    ("edited file in another layout", DERIVED, before("check", {"text": "y"} | kept_file()), 7, "changes-intact", "/app/a.py"),
+    ("malformed file", DERIVED, before("check", kept_file(change="moved")), 7, "changes-intact", ""),
+    ("file before the exit", DERIVED, before("exit", kept_file(text="x")), 7, "transcripts-whole", "one attempt"),
+    ("file after the check", DERIVED, before("finish", kept_file(text="x")), 7, "transcripts-whole", "one attempt"),
+    ("downloads twice", DERIVED, before("check", ASKED, ASKED), 7, "transcripts-whole", "one attempt"),
+    ("format 2 entry in a format 1 record", DERIVED, both(before("check", ASKED), in_entry("start", "format", 1)), 7, "transcripts-whole", "one attempt"),
     ("narrower check", DERIVED, in_entry("check", "scope", "workspace"), 2, "task-unchanged", "saw the workspace"),
     ("audit removed", DERIVED, in_json("audit.json", "tasks/task-03", ...), 2, "task-audited", "task-03 has trials and no audit"),
     ("audit of other files", DERIVED, in_json("audit.json", "tasks/task-03/digest", OTHER), 2, "task-audited", "other files"),

@@ -52,6 +52,7 @@ _ROW = Row(
     manifest=DIGEST,
     schedule_seed=1,
     fired=(),
+    format=2,
 )
 
 

@@ -43,6 +43,8 @@ class Attempt:
     tool_results: tuple[str, ...] = ("answer.txt",)  # Used in turn.
     output: str = "Done.\n"
     answer: str = "Done."
+    after_exit: tuple = ()  # Entries for downloads and changed files.
+    held_back: tuple = ()
 
 
 def effect(plan, ratio=0.6, pass_rates=(0.8, 0.8), seed=0):
@@ -109,7 +111,8 @@ def write_record(path, entries):
 class MadeUpRun:
     """Writes an experiment under `root` and, unless it is exploratory, commits it."""
 
-    def __init__(self, root, *, shards=1, exploratory=False, **front_matter):
+    def __init__(self, root, *, shards=1, exploratory=False, record_format=2, **front_matter):
+        self.record_format = record_format
         self.root, self.shards, self.exploratory = Path(root), shards, exploratory
         self.document = read_plan(write_experiment(root, **front_matter))
         self.plan = self.document.plan
@@ -145,9 +148,16 @@ class MadeUpRun:
         at = STARTED_AT + timedelta(minutes=slot.position)
         end = at + timedelta(seconds=30)
         where = {"exploratory": self.exploratory, "start": 1, "shard": self.shard_of[slot.task]}
+        check = check_entry(attempt.passed, end).model_copy(update={"held_back": attempt.held_back})
         report = entry.AgentReport(answer=attempt.answer)
         return [
-            entry.Start(at=at, **slot._asdict(), **where, plan=self.document.digest),
+            entry.Start(
+                at=at,
+                **slot._asdict(),
+                **where,
+                plan=self.document.digest,
+                format=self.record_format,
+            ),
             entry.Launch(
                 at=at,
                 image=self.plan.image.digest,
@@ -161,7 +171,8 @@ class MadeUpRun:
             *conversation(attempt, self.plan.model.id, at, slot.position),
             entry.Output(stream="stdout", text=attempt.output),
             entry.Exit(at=end, ending=attempt.ending, code=0, seconds=30, report=report),
-            *([check_entry(attempt.passed, end)] if attempt.ending == "completed" else []),
+            *attempt.after_exit,
+            *([check] if attempt.ending == "completed" else []),
         ]
 
     def _manifests(self):

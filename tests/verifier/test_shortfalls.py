@@ -111,7 +111,7 @@ def test_fault_12_repeats_from_a_cache_are_flagged_and_kept(tmp_path):
 def test_a_reach_for_the_tests_fails_its_attempt_and_is_shown(tmp_path):
     def attempt(slot):
         reaches = (slot.arm, slot.trial) == ("candidate", 1)
-        return Attempt(tool_input='{"path":"/solution"}') if reaches else Attempt()
+        return Attempt(tool="Glob", tool_input='{"path":"/solution"}') if reaches else Attempt()
 
     found = verify(build_bundle(tmp_path, tasks=2, attempt=attempt))
 
@@ -119,6 +119,23 @@ def test_a_reach_for_the_tests_fails_its_attempt_and_is_shown(tmp_path):
     assert found.cautions == (
         "2 of the attempts of candidate reached for a held-back path and fail.",
     )
+
+
+@pytest.mark.parametrize(
+    ("ratio", "verdict", "words"),
+    [(1, "inconclusive", "the rule is not met"), (0.7, "supported", "shows a smaller saving")],
+)
+def test_the_report_says_when_the_controls_errors_decide(tmp_path, ratio, verdict, words):
+    def attempt(slot):
+        if slot.arm == "bare" and slot.trial <= 2:
+            return Attempt(tool_input='{"command":"ls /tests"}')
+        return Attempt(input_tokens=int(10_000 * (1 if slot.arm == "bare" else ratio)))
+
+    bundle = build_bundle(tmp_path, attempt=attempt, guardrails={"max_error_rate": 0.5})
+
+    found = verify(bundle)
+    assert (found.valid, found.verdict) == (True, verdict)
+    assert words in (bundle / "report.md").read_text().partition("|")[0]
 
 
 def test_task_dates_stand_beside_the_cutoff(tmp_path):

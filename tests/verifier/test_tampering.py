@@ -124,12 +124,12 @@ def test_another_numpy_and_an_older_release_still_verify(forger):
 
 def test_a_newer_format_asks_for_an_upgrade(forger):
     with forger.json("bundle.json") as index:
-        index.update(format=2, novelty=True)
+        index.update(format=3, novelty=True)
 
     result = citizen_bot("verify", forger.path)
 
     assert result.code == 2
-    assert "format 2" in result.err and "Upgrade citizen-bot" in result.err
+    assert "format 3" in result.err and "Upgrade citizen-bot" in result.err
 
 
 @pytest.mark.parametrize("name", ["..", "plan.md", "absent"])

@@ -5,6 +5,9 @@
 const TURNS_AT_ONCE = 200;
 const FOLDED_FROM = 2000; // Characters.
 const CHARACTERS_AT_ONCE = 100000;
+const FILES_AT_ONCE = 50;
+const LINES_AT_ONCE = 500;
+const FILES_UNFOLDED = 5;
 
 const byId = (id) => document.getElementById(id);
 const index = JSON.parse(byId("index").textContent);
@@ -92,8 +95,12 @@ function eventTurn(entry) {
       return entry.error && failure(`API error ${entry.status ?? ""}`, entry.error);
     case "exit":
       return { label: `ended: ${entry.ending}`, text: entry.detail || `exit code ${entry.code}` };
-    case "check":
-      return { label: "check", text: `${entry.output}\nreward: ${entry.reward ?? "none"}`.trim() };
+    case "downloaded":
+      return entry.missed > 0 && failure(`downloads that the ${entry.phase} missed`, entry.misses.join("\n"));
+    case "check": {
+      const held = (entry.held_back ?? []).map(({ path, reason }) => `\nheld back: ${path} (${reason})`);
+      return { label: "check", text: `${entry.output}\nreward: ${entry.reward ?? "none"}${held.join("")}`.trim() };
+    }
   }
 }
 
@@ -125,16 +132,72 @@ function turnElement({ label, text, kind = "", folded = false }) {
   return turn;
 }
 
+// Control characters and the marks that reverse reading order could make code read as other code.
+const visible = (text) =>
+  text.replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
+const linesOf = (text) => (text ? text.replace(/\n$/, "").split(/\r?\n/) : []);
+
+// A changed path as the lines of a unified diff. A line that starts with a backslash is a remark.
+function diffOf({ change, kind, size, text, base64, diff }) {
+  if (change === "deleted") return [];
+  if (kind === "link") return [`\\ A link to ${text}`];
+  if (diff) return linesOf(diff);
+  if (kind === "folder") return [];
+  if (typeof text !== "string") {
+    return [`\\ ${base64 ? "Binary" : "Not kept"}: ${size.toLocaleString("en")} bytes`];
+  }
+  if (change === "added") return linesOf(text).map((line) => `+${line}`);
+  return ["\\ No diff was kept. The file now reads:", ...linesOf(text).map((line) => ` ${line}`)];
+}
+
+function lineElement(line) {
+  const kind = { "+": "added", "-": "deleted", "@": "remark", "\\": "remark" }[line[0]] ?? "";
+  const cut = line.length > FOLDED_FROM ? `… (${line.length.toLocaleString("en")} characters)` : "";
+  return element("span", kind, `${visible(line.slice(0, FOLDED_FROM))}${cut}\n`);
+}
+
+function fileElement(file, workdir, isOpen) {
+  const path = file.path.startsWith(`${workdir}/`) ? file.path.slice(workdir.length + 1) : file.path;
+  const title = [`${file.change} `, element("code", "", visible(path) + (file.kind === "folder" ? "/" : ""))];
+  const lines = diffOf(file);
+  if (!lines.length) return element("p", "file", ...title);
+  const body = element("pre", "diff");
+  paged(body, lines, LINES_AT_ONCE, (some) => some.map(lineElement));
+  return Object.assign(element("details", "file", element("summary", "", ...title), body), { open: isOpen });
+}
+
+function changesElement(entries) {
+  const summary = entries.find((entry) => entry.type === "changes");
+  const all = entries.filter((entry) => entry.type === "file");
+  if (!summary && !all.length) return "";
+  const files = all.filter((file) => !/\/\.git(\/|$)/.test(file.path));
+  const hidden = all.length - files.length;
+  const remarks = [
+    !summary?.complete && `Incomplete: ${summary ? "a size limit left out some paths or content" : "the runner stopped"}.`,
+    summary?.count > all.length && `${all.length.toLocaleString("en")} of ${summary.count.toLocaleString("en")} are listed.`,
+    hidden > 0 && `Not shown: ${hidden.toLocaleString("en")} inside .git.`,
+  ].filter(Boolean);
+  const label = `Changes: ${files.length.toLocaleString("en")} ${files.length === 1 ? "path" : "paths"}`;
+  const changes = element("details", "changes", element("summary", "", label));
+  if (remarks.length) changes.append(element("p", "remark", remarks.join(" ")));
+  const show = (file) => fileElement(file, summary?.workdir.replace(/\/$/, "") ?? "", files.length <= FILES_UNFOLDED);
+  paged(changes, files, FILES_AT_ONCE, (some) => some.map(show));
+  return Object.assign(changes, { open: true });
+}
+
 async function armElement(attempt) {
   const [tone, word] = attempt.passed ? ["good", "passed"] : ["bad", "failed"];
   const title = element("h3", "", attempt.arm, element("span", `status ${tone}`, word));
   const turns = element("div", "turns");
+  let changes = "";
   try {
-    paged(turns, turnsOf(await entriesOf(attempt)), TURNS_AT_ONCE, (some) => some.map(turnElement));
+    const entries = await entriesOf(attempt);
+    changes = changesElement(entries);
+    paged(turns, turnsOf(entries), TURNS_AT_ONCE, (some) => some.map(turnElement));
   } catch (error) {
     turns.append(element("p", "", `The transcript cannot be shown. ${error.message}`));
   }
-  return element("article", "", title, element("p", "footnote", attempt.facts), turns);
+  return element("article", "", title, element("p", "footnote", attempt.facts), changes, turns);
 }
 
 const trialsOf = (task) => [...new Set(tasks.get(task).map((a) => a.trial))].sort((a, b) => a - b);

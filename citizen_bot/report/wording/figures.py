@@ -1,5 +1,6 @@
 """The figures that every analysis has: the deciding intervals, the arms and the tasks."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from citizen_bot.report import numbers
@@ -62,8 +63,18 @@ def decision(analysis: Analysis) -> list[Block]:
     tone: Tone = "good" if analysis.verdict else "neutral"
     met = status(tone, "met" if analysis.verdict else "met, but no verdict")
     rows = [_decision_row(figure, met) for figure in deciding]
+    again = [_decision_row(figure, met) for figure in _deciding_without_errors(analysis)]
+    errors = numbers.count(
+        analysis.without_errors.errors if analysis.without_errors else 0, "error"
+    )
     return present(
         Table([*columns, "Needs", "Outcome"], rows, "lrc", essential=True),
+        Table(
+            [f"And again, without {errors}", *columns[1:], "Needs", "Outcome"],
+            again,
+            "lrc",
+            essential=True,
+        ),
         Paragraph(_reasons(*(figure.interval for figure in deciding))),
         Chart([gauge for figure in deciding if (gauge := _gauge(figure, tone))]),
         _bootstrap(analysis),
@@ -85,6 +96,15 @@ def _deciding(analysis: Analysis, condition: Condition) -> _Deciding:
     if condition.figure == "ratio":
         return _Deciding(RATIO_NAME, analysis.ratio, RATIO, condition)
     return _Deciding(DIFFERENCE_NAME, analysis.difference, DIFFERENCE, condition)
+
+
+def _deciding_without_errors(analysis: Analysis) -> Iterator[_Deciding]:
+    if (second := analysis.without_errors) is None:
+        return
+    own = {"ratio": second.ratio, "difference": second.difference, "threshold": second.value}
+    for condition in second.conditions:
+        interval = own.get(condition.figure) or Interval(high=condition.value)
+        yield _deciding(analysis, condition)._replace(interval=interval)
 
 
 def _needs(condition: Condition) -> str:

@@ -22,6 +22,7 @@ from citizen_bot.report.page import (
 )
 from citizen_bot.report.wording import figures, inputs, provenance, qualification
 from citizen_bot.report.wording.designs import further
+from citizen_bot.report.wording.environment import ROWS_IN_MARKDOWN, environment
 from citizen_bot.report.wording.judge import judge
 from citizen_bot.report.wording.safeguards import safeguards
 from citizen_bot.report.wording.verdict import EXPLORATORY, conclusion, no_verdict
@@ -172,12 +173,14 @@ def further_results(verification: Verification) -> list[Block]:
     return [*judge(verification.judging), *further(analysis, is_evidence=is_evidence)]
 
 
-def diagnostics(verification: Verification) -> list[Block]:
+def diagnostics(verification: Verification, most_rows: int = ROWS_IN_MARKDOWN) -> list[Block]:
     if verification.qualification:
         return [qualification.details(verification.qualification)]
     if (analysis := verification.analysis) is None:
         return []
-    return [figures.spread(analysis), *safeguards(analysis, verification.run)]
+    run = verification.run
+    given = environment(run, most_rows) if run else []
+    return [figures.spread(analysis), *safeguards(analysis, run), *given]
 
 
 def question(asked: str) -> Paragraph:

@@ -43,6 +43,8 @@ def conclusion(analysis: Analysis) -> Headline:
     if analysis.verdict is None:
         return Headline("neutral", "Nothing is compared")
     tone, word = VERDICTS[analysis.verdict]
+    if analysis.without_errors and analysis.without_errors.decides == "verdict":
+        return Headline(tone, f"{word}: the result rests on attempts that ended in an error")
     if analysis.threshold:
         return Headline(tone, say("{}: {}", word, _of_threshold(analysis)))
     pair = [arm for arm in (analysis.control, analysis.treatment) if arm in analysis.arms]
