@@ -24,6 +24,7 @@ def check_document(document: PlanDocument) -> list[Finding]:
         arm_checks.sameness_findings,
         input_checks.pin_findings,
         input_checks.source_findings,
+        input_checks.task_set_findings,
         input_checks.overlap_findings,
         input_checks.agent_findings,
         input_checks.host_findings,

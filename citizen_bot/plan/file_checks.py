@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from citizen_bot.core.errors import CitizenError
@@ -17,8 +17,9 @@ from citizen_bot.plan.schema import did_you_mean, dotted
 from citizen_bot.plan.sources import is_local, source_digest, sources_in
 from citizen_bot.plan.treatment import plugins_in
 from citizen_bot.plan.yaml_tree import Keys
+from citizen_bot.tasks.findings import fault_findings, task_warnings
 from citizen_bot.tasks.manifest import TaskManifest, entry_of, manifest_of, task_manifest
-from citizen_bot.tasks.task import Task, read_tasks
+from citizen_bot.tasks.task import read_tasks
 
 _HINTS = 20  # Each searches the name of every task.
 
@@ -35,10 +36,11 @@ def check_tasks(document: PlanDocument, root: Path) -> tuple[TaskManifest | None
             manifest = manifest_of(document, map(entry_of, tasks))
             names = set(manifest.names)
             running = [task for task in tasks if task.name in names]
-            findings = [fault for task in running for fault in task.faults]
-            findings += _task_warnings(document, running)
+            sound = [task for task in running if not task.faults]
+            findings = [*fault_findings(document, running), *task_warnings(document, sound)]
     except CitizenError as error:
-        return None, [document.failure("tasks", ("tasks", "path"), error)]
+        key = "include" if "`tasks.include`" in error.message else "path"
+        return None, [document.failure("tasks", ("tasks", key), error)]
     findings += _stale(document, ("tasks",), document.plan.tasks.digest, manifest.digest)
     return manifest, [*findings, *_exclusion_findings(document, manifest)]
 
@@ -62,7 +64,10 @@ def check_ignored(document: PlanDocument, root: Path) -> Iterator[Finding]:
         if is_local(source) and source.path
     }
     if document.has("tasks", "rule") and document.plan.rule != "qualification":
-        paths["tasks",] = [document.plan.tasks.path]
+        tasks = document.plan.tasks
+        if not (tasks.commit or tasks.git):
+            included = [posixpath.join(tasks.path, one, "*") for one in tasks.include]
+            paths["tasks",] = included or [tasks.path]
     for keys, named in paths.items():
         if ignored := _ignored(root, named):
             more = f" and {len(ignored) - 1} more" if len(ignored) > 1 else ""
@@ -102,33 +107,13 @@ def _stale(document: PlanDocument, keys: Keys, pinned: str | None, found: str) -
     return [document.finding("stale-digest", (*keys, "digest"), message, fix)]
 
 
-def _task_warnings(document: PlanDocument, tasks: list[Task]) -> Iterator[Finding]:
-    concerns: dict[str, tuple[Callable[[Task], object], str, str]] = {
-        "task-image": (
-            lambda task: task.image and "@sha256:" not in task.image,
-            "The image is named by a tag, which can move",
-            "Write `docker_image` as name@sha256:… in task.toml.",
-        ),
-        "task-date": (
-            lambda task: task.date is None,
-            "There is no date to set beside the model's training cutoff",
-            "Add `date = YYYY-MM-DD` under [metadata] in task.toml.",
-        ),
-    }
-    for rule, (applies, message, fix) in concerns.items():
-        if names := [task.name for task in tasks if applies(task)]:
-            more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-            text = f"{message}: `{names[0]}`{more}."
-            yield document.finding(rule, ("tasks",), text, fix, "warning")
-
-
 def _exclusion_findings(document: PlanDocument, manifest: TaskManifest) -> Iterator[Finding]:
     names = {task.name for task in manifest.tasks}
     for index, exclusion in enumerate(document.plan.tasks.exclude):
         if exclusion.task not in names:
             message = f"There is no task `{exclusion.task}` to exclude."
             hint = did_you_mean(exclusion.task, names) if index < _HINTS else ""
-            fix = f"{hint}Give the name of the task's folder."
+            fix = f"{hint}Give the name of the folder of a task that the plan includes."
             yield document.finding("exclusion", ("tasks", "exclude", index), message, fix)
     if not manifest.names:
         fix = "Keep at least one."

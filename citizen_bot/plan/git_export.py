@@ -2,61 +2,98 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.git import GitError, git, git_bytes
+from citizen_bot.plan.tree import MAX_FILES
 
+MAX_GIB = 16
 _BATCH_BYTES = 32 << 20
+_FETCH_IT = (
+    "Fetch it (in a workflow, check out with `fetch-depth: 0`), or name its repository with `git`."
+)
 Blob = tuple[str, str, int, Path]  # Mode, ID, size and where it goes.
 
 
-def export_commit(root: Path, url: str | None, commit: str, path: str, destination: Path) -> None:
-    """Writes what the commit has at `path` to the same path below `destination`."""
+def export_commit(
+    root: Path, url: str | None, commit: str, path: str, destination: Path
+) -> list[str]:
+    """Writes what the commit has at `path` to the same path below `destination`.
+
+    Returns the paths of its submodules, which are left as empty folders. Raises GitError if the
+    commit cannot be fetched, and InputError if it cannot be written.
+    """
     if url is None:
-        _export(root, commit, path, destination)
-        return
+        return _export(root, commit, path, destination)
     with tempfile.TemporaryDirectory() as folder:
         git(Path(folder), "init", "--quiet", "--bare")
-        git(Path(folder), "fetch", "--quiet", "--depth=1", "--no-tags", "--", url, commit)
-        _export(Path(folder), commit, path, destination)
+        try:
+            git(Path(folder), "fetch", "--quiet", "--depth=1", "--no-tags", "--", url, commit)
+        except GitError as error:
+            why = error.message.splitlines()[0].rstrip(".")
+            raise GitError(
+                f"Commit {commit[:12]} cannot be fetched ({why}). "
+                "Check `git` and `commit`, and that this machine may read the repository."
+            ) from error
+        return _export(Path(folder), commit, path, destination)
 
 
-def _export(repository: Path, commit: str, path: str, destination: Path) -> None:
+def _export(repository: Path, commit: str, path: str, destination: Path) -> list[str]:
     # Not `git archive`, whose output depends on attributes and on this machine's settings.
-    blobs = _blobs(repository, commit, path, destination)
-    for _, _, _, target in blobs:
-        target.parent.mkdir(parents=True, exist_ok=True)
+    blobs, submodules = _listed(repository, commit, path, destination)
+    if len(blobs) > MAX_FILES or sum(size for _, _, size, _ in blobs) > MAX_GIB << 30:
+        raise InputError(
+            f"`{path}` in commit {commit[:12]} holds over {MAX_FILES:,} files or {MAX_GIB} GiB. "
+            "Narrow `path`."
+        )
+    folders = {target.parent for _, _, _, target in blobs}
+    try:
+        for folder in folders | {destination / name for name in submodules}:
+            folder.mkdir(parents=True, exist_ok=True)
+        for batch in _batches(blobs):
+            _write(repository, batch)
+    except OSError as error:
+        raise InputError(
+            f"The files of commit {commit[:12]} cannot be written ({error}). "
+            "Narrow `path`, or set XDG_CACHE_HOME to a disk that can hold them."
+        ) from error
+    return submodules
+
+
+def _batches(blobs: list[Blob]) -> Iterator[list[Blob]]:
     batch: list[Blob] = []
     size = 0
     for blob in blobs:
         batch.append(blob)
         size += blob[2]
         if size > _BATCH_BYTES or blob is blobs[-1]:
-            _write(repository, batch)
+            yield batch
             batch, size = [], 0
 
 
-def _blobs(repository: Path, commit: str, path: str, destination: Path) -> list[Blob]:
+def _listed(
+    repository: Path, commit: str, path: str, destination: Path
+) -> tuple[list[Blob], list[str]]:
     options = ("-r", "-z", "--long", "--full-tree", commit, "--", path)
     try:
         lines = git_bytes(repository, "ls-tree", *options, env={"GIT_NO_REPLACE_OBJECTS": "1"})
     except GitError as error:
-        raise InputError(
-            f"Commit {commit[:12]} is not in this clone. Fetch it (in a workflow, check out with "
-            "`fetch-depth: 0`), or name its repository with `git`."
-        ) from error
-    blobs = []
+        raise InputError(f"Commit {commit[:12]} is not in this clone. {_FETCH_IT}") from error
+    blobs, submodules = [], []
     for line in lines.split(b"\0")[:-1]:
         details, _, name = os.fsdecode(line).partition("\t")
         mode, kind, blob, size = details.split()
-        if kind != "blob" or {"..", ".git", ""} & set(name.lower().split("/")):
-            raise InputError(
-                f"`{name}` in commit {commit[:12]} is a submodule or an unsafe path. "
-                "Narrow `path`, or pin it as a component of its own."
-            )
-        blobs.append((mode, blob, int(size), destination / name))
-    return blobs
+        if {"..", ".git", ""} & set(name.lower().split("/")):
+            raise InputError(f"`{name}` in commit {commit[:12]} is an unsafe path. Narrow `path`.")
+        if kind != "blob":
+            submodules.append(name)
+        elif size.isdigit():
+            blobs.append((mode, blob, int(size), destination / name))
+        else:
+            raise InputError(f"This clone lacks `{name}` of commit {commit[:12]}. {_FETCH_IT}")
+    return blobs, submodules
 
 
 def _write(repository: Path, blobs: list[Blob]) -> None:

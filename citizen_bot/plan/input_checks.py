@@ -8,7 +8,7 @@ from posixpath import join, normpath
 from citizen_bot.core.findings import Finding
 from citizen_bot.core.redaction import find_credentials, secret_values
 from citizen_bot.plan.document import PlanDocument
-from citizen_bot.plan.model import Source
+from citizen_bot.plan.model import Source, TaskSet
 from citizen_bot.plan.schema import dotted
 from citizen_bot.plan.sources import is_local, sources_in
 from citizen_bot.plan.yaml_tree import Keys
@@ -16,8 +16,8 @@ from citizen_bot.tasks.harbor_config import HOST_VARIABLE
 
 RUN_PIN = "Run `citizen-bot plan pin`."
 _INPUTS = ("agent", "model", "image", "components", "tasks", "selector")
-# /home/agent is the container's own home.
-_HOST_PATH = re.compile(r"(?<![\w./-])(/Users/|/home/(?!agent\b)\w|/root\b|[A-Za-z]:\\Users\\)")
+# /root and /home/agent are a container's own.
+_HOST_PATH = re.compile(r"(?<![\w./-])(/Users/|/home/(?!agent\b)\w|[A-Za-z]:\\Users\\)")
 _URL_LOGIN = re.compile(r"https?://[^/\s@]+@")
 _AGENT_PACKAGES = {"codex": "openai-codex-cli-bin", "mini-swe-agent": "mini-swe-agent"}
 
@@ -38,13 +38,30 @@ def source_findings(document: PlanDocument) -> Iterator[Finding]:
             yield document.finding("source", keys, f"`{dotted(keys)}` {fault[0]}.", fault[1])
 
 
+def task_set_findings(document: PlanDocument) -> Iterator[Finding]:
+    """Yields the keys under `tasks` that are missing, or have no meaning under the plan's rule."""
+    if not document.has("tasks", "rule"):
+        return
+    tasks = document.plan.tasks
+    if not (tasks.commit or tasks.git or "path" in tasks.model_fields_set):
+        fix = "Give `path` for a folder of this repository, or `git` and `commit`."
+        yield document.finding("tasks", ("tasks",), "`tasks.path` is missing.", fix)
+    if document.plan.rule == "qualification":
+        for key in sorted(tasks.model_fields_set - {"path", "digest", "exclude"}):
+            message = f"`tasks.{key}` has no meaning for a qualification's dataset."
+            yield document.finding("tasks", ("tasks", key), message, "Remove it.")
+
+
 def overlap_findings(document: PlanDocument) -> Iterator[Finding]:
     """A folder with the plan in it never matches its digest, and one with tasks leaks them."""
-    held_back = [document.path, *([document.plan.tasks.path] if document.has("tasks") else [])]
+    tasks = document.plan.tasks if document.has("tasks") else None
     for keys, source in sources_in(document):
-        if not is_local(source) or source.path is None:
+        if source.package or not (source.path or source.commit):
             continue
-        kept = [join(source.path, part) for part in source.only or ["."]]
+        held_back = [document.path] if is_local(source) else []
+        if tasks and _may_hold(source, tasks):
+            held_back.append(tasks.path)
+        kept = [join(source.path or ".", part) for part in source.only or ["."]]
         if any(_overlap(part, path) for part in kept for path in held_back):
             message = f"`{dotted(keys)}` holds the plan or the tasks, which no arm may see."
             fix = "Narrow `path`, or list the files and folders to keep under `only`."
@@ -102,6 +119,13 @@ def secret_findings(document: PlanDocument) -> Iterator[Finding]:
         yield Finding(rule="secret", message=message, fix=fix, file=document.path, line=line)
 
 
+def _may_hold(source: Source, tasks: TaskSet) -> bool:
+    """Whether `tasks.path` means the same folder among the source's files."""
+    if not is_local(source):
+        return source.commit is not None and source.commit == tasks.commit
+    return not tasks.git and not (tasks.commit and tasks.path == ".")
+
+
 def _overlap(first: str, second: str) -> bool:
     one, other = (PurePosixPath(normpath(path)) for path in (first, second))
     return ".." not in one.parts and (one.is_relative_to(other) or other.is_relative_to(one))
@@ -128,5 +152,5 @@ def _host_fault(keys: Keys, text: str) -> tuple[str, str] | None:
     if keys[-1] == "path" and re.match(r"[/~\\]|[A-Za-z]:[/\\]|\.\.([/\\]|$)", text):
         return "leads outside the repository", "Give a path from its top folder, with no `..`."
     if _HOST_PATH.search(text):
-        return "names a folder of the host", "Use the container's paths. Its home is /home/agent."
+        return "names a folder of the host", "Use the container's paths."
     return None

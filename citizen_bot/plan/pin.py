@@ -18,7 +18,9 @@ from citizen_bot.plan.qualification import selector_pins
 from citizen_bot.plan.sources import source_digest, sources_in
 from citizen_bot.plan.yaml_edit import append_items, set_value
 from citizen_bot.plan.yaml_tree import Keys
+from citizen_bot.tasks.findings import described
 from citizen_bot.tasks.manifest import task_manifest
+from citizen_bot.tasks.task import read_tasks
 
 Edit = tuple[Keys, Any]
 Step = Callable[[], Iterator[Edit]]
@@ -70,6 +72,24 @@ def exclude_tasks(plan_path: Path, reasons: Mapping[str, str]) -> None:
     if edited.broken or edited.plan != before.model_copy(update={"tasks": tasks}):
         raise _cannot_edit(document)
     write_atomically(plan_path.resolve(), edited.raw)
+
+
+def exclude_unsupported(plan_path: Path, root: Path) -> list[str]:
+    """Excludes each task that cannot run, with its first fault as the reason. Returns their names.
+
+    Raises as `read_tasks` and `exclude_tasks` do.
+    """
+    document = read_plan(plan_path)
+    if document.plan.rule == "qualification":
+        return []
+    listed = {exclusion.task for exclusion in document.plan.tasks.exclude}
+    reasons = {
+        task.name: f"{described(task, task.faults[0])}."
+        for task in read_tasks(document, root)
+        if task.faults and task.name not in listed
+    }
+    exclude_tasks(plan_path, reasons)
+    return list(reasons)
 
 
 def _one_line(reason: str) -> str:

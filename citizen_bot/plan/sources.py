@@ -121,7 +121,12 @@ def _fill(source: Source, root: Path, path: Path) -> None:
         if source.package:
             unpack_package(source, download)
         elif source.commit:
-            export_commit(root, source.git, source.commit, source.path or ".", download)
+            path_in_commit = tree.relative_path(source.path or ".")
+            for name in export_commit(root, source.git, source.commit, path_in_commit, download):
+                raise InputError(
+                    f"`{name}` in commit {source.commit[:12]} is a submodule. "
+                    "Narrow `path`, or pin it as a component of its own."
+                )
         elif source.git:
             raise InputError(f"{source.git} is named with no `commit`. Add one.")
         files = _files(root if is_local(source) else download, source)

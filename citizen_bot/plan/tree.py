@@ -85,15 +85,20 @@ def copy_tree(files: Iterable[Entry], destination: Path, *, move: bool = False) 
         Path(folder).chmod(0o755)
 
 
-def inside(root: Path, relative: str) -> Path:
-    """The path that a plan names, if it exists below `root` and passes through no link."""
+def relative_path(relative: str) -> str:
+    """Returns a plan's path in its plainest form. Raises InputError if it leads outside."""
     clean = posixpath.normpath(relative.replace("\\", "/"))
     if clean.startswith(("/", "~")) or clean.split("/")[0] == ".." or "\0" in clean:
         raise InputError(f"`{relative}` leads outside. Give a path from the top, with no `..`.")
     if ".git" in clean.split("/"):
         raise InputError(f"`{relative}` is inside .git. Name files that are committed.")
+    return clean
+
+
+def inside(root: Path, relative: str) -> Path:
+    """The path that a plan names, if it exists below `root` and passes through no link."""
     path = root
-    for part in clean.split("/"):
+    for part in relative_path(relative).split("/"):
         path /= part
         if not os.path.lexists(path):
             raise InputError(f"`{relative}` does not exist. Give its path from the top folder.")

@@ -13,6 +13,10 @@ _CONFIG = """\
 date = {today}  # When the task was written. It is shown beside the model's training cutoff.
 kind = "bug fix"
 long = false  # True for a task that takes many turns.
+check_scope = "workspace"  # The check gets a fresh container, with the working directory alone.
+
+[environment]
+network_mode = "no-network"
 
 [agent]
 timeout_sec = 600
@@ -37,10 +41,12 @@ END
 """
 _CHECK = """\
 #!/bin/sh
-# The check. It runs after the agent, in a fresh container, and writes 1 for a pass.
-answers=$(python3 -c 'from stats import median
-print([float(median(v)) for v in ([4, 1, 3, 2], [5, 1, 3], [10, 20])])')
-if [ "$answers" = "[2.5, 3.0, 15.0]" ]; then reward=1; else reward=0; fi
+# The check. It runs after the agent, and writes 1 for a pass. The code under test only gives its
+# answers, in a process of its own, so it cannot pass by exiting early or by writing a reward.
+output=$(python3 -c 'from stats import median
+print("answers:", [float(median(v)) for v in ([4, 1, 3, 2], [5, 1, 3], [10, 20])])')
+case $output in *"answers: [2.5, 3.0, 15.0]") reward=1 ;; *) reward=0 ;; esac
+rm -rf /logs/verifier/reward.json /logs/verifier/reward.txt
 echo "$reward" > /logs/verifier/reward.txt
 """
 

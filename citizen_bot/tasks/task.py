@@ -1,16 +1,20 @@
 """Tasks in Harbor's folder layout: single-step, on Linux."""
 
 import datetime
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from os.path import lexists
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from citizen_bot.core.errors import CheckFailedError, InputError
 from citizen_bot.core.findings import Finding
-from citizen_bot.plan.document import PlanDocument, path_in
+from citizen_bot.plan.document import PlanDocument
+from citizen_bot.plan.schema import did_you_mean
 from citizen_bot.plan.tree import inside, tree_digest
 from citizen_bot.tasks.harbor_config import Network, TaskConfig
+from citizen_bot.tasks.location import locate
 from citizen_bot.tasks.reader import NEEDED, TaskReader
 
 __all__ = [
@@ -65,6 +69,7 @@ class Collect(NamedTuple):
 class Task:
     name: str
     path: Path
+    shown: str  # How findings name the folder.
     digest: str
     instruction: str
     long: bool
@@ -105,34 +110,65 @@ def load_tasks(document: PlanDocument, root: Path) -> list[Task]:
 
 
 def read_tasks(document: PlanDocument, root: Path) -> list[Task]:
-    """Every task in the plan's folder, excluded and faulty ones too."""
-    named = document.plan.tasks.path
-    top = inside(root, named)
+    """Returns every task that the plan includes, excluded and faulty ones too.
+
+    Raises InputError if there is none, and PrerequisiteError if their commit cannot be fetched.
+    """
+    task_set = document.plan.tasks
+    named, location = task_set.path, locate(task_set, root)
+    top = inside(location.root, named)
     if not top.is_dir():
         raise InputError(f"`{named}` is a file. Name the folder that holds the tasks.")
-    children = [top] if lexists(top / "task.toml") else sorted(top.iterdir())
-    if link := next((child for child in children if child.is_symlink()), None):
-        raise InputError(f"`{path_in(root, link)}` is a link. Put the task itself there.")
-    if not (folders := [child for child in children if _is_task(child)]):
+    if top in location.submodules:
         raise InputError(
-            f"`{named}` holds no task. Give each task a folder there, with {', '.join(NEEDED)}."
+            f"`{named}` is a git submodule whose files are absent. "
+            "Name its own repository with `tasks.git` and `tasks.commit`."
         )
+    children = [top] if lexists(top / "task.toml") else sorted(top.iterdir())
+    # In a commit, a submodule beside the tasks may be one, so it is named and not passed over.
+    unread = location.submodules if task_set.commit else ()
+    if not (folders := [child for child in children if _is_task(child) or child in unread]):
+        raise InputError(
+            f"`{named}` holds no task. Set `tasks.path` to a folder in which each task has its "
+            f"own, with {', '.join(NEEDED)}."
+        )
+    folders = _included(folders, task_set.include)
     if len(folders) > MAX_TASKS:
         raise InputError(f"`{named}` holds over {MAX_TASKS:,} tasks. Use fewer.")
-    shown = Path(path_in(root, top))
-    return [read_task(folder, (shown / folder.relative_to(top)).as_posix()) for folder in folders]
+    return [
+        read_task(
+            folder,
+            folder.relative_to(location.root).as_posix(),
+            [path for path in location.submodules if path.is_relative_to(folder)],
+        )
+        for folder in folders
+    ]
 
 
-def read_task(folder: Path, shown: str) -> Task:
-    """`shown` is how findings name the folder."""
+def _included(folders: list[Path], patterns: Sequence[str]) -> list[Path]:
+    names, kept = {folder.name for folder in folders}, set()
+    for pattern in patterns:
+        matched = {pattern} & names or {name for name in names if fnmatchcase(name, pattern)}
+        if not matched:
+            raise InputError(
+                f"`{pattern}` in `tasks.include` matches no task. "
+                f"{did_you_mean(pattern, names)}Give the name of a task's folder, or a glob."
+            )
+        kept |= matched
+    return [folder for folder in folders if folder.name in kept or not patterns]
+
+
+def read_task(folder: Path, shown: str, submodules: Sequence[Path] = ()) -> Task:
+    """Returns the task, with its faults. `submodules` are those in it whose files are absent."""
     reader = TaskReader(folder, shown)
     config, instruction = reader.config(), reader.instruction()
     metadata, environment = config.metadata, config.environment
     verifier = _verifier(config, reader)
-    check_environment = config.verifier.environment or environment
+    agent_network, check_network = _networks(config, reader, verifier)
     return Task(
         name=folder.name,
         path=folder,
+        shown=shown,
         digest=tree_digest(reader.entries),
         instruction=instruction,
         long=metadata.long,
@@ -148,8 +184,8 @@ def read_task(folder: Path, shown: str) -> Task:
         solution_env=config.solution.env,
         agent_user=config.agent.user or None,
         check_user=config.verifier.user or None,
-        agent_network=config.agent.network(environment.baseline_network),
-        check_network=config.verifier.network(check_environment.baseline_network),
+        agent_network=agent_network,
+        check_network=check_network,
         agent_timeout_sec=config.agent.timeout_sec,
         check_timeout_sec=config.verifier.timeout_sec,
         build_timeout_sec=environment.build_timeout_sec,
@@ -163,8 +199,24 @@ def read_task(folder: Path, shown: str) -> Task:
             for one in config.verifier.collect
         ),
         pre_artifacts=reader.path("pre_artifacts.sh"),
-        faults=(*reader.faults, *reader.layout_faults()),
+        faults=(*reader.faults, *reader.layout_faults(submodules)),
     )
+
+
+def _networks(
+    config: TaskConfig, reader: TaskReader, verifier: Verifier | None
+) -> tuple[Network, Network]:
+    """The agent's and the check's: Compose's word, else the phase's, else its environment's."""
+    agent = config.agent.network(config.environment.baseline_network)
+    check_environment = config.verifier.environment or config.environment
+    check = config.verifier.network(check_environment.baseline_network)
+    agent_is_cut = check_is_cut = reader.compose_cuts_network()
+    if verifier:
+        shares_environment = not (verifier.image or verifier.dockerfile)
+        check_is_cut = reader.compose_cuts_network(of_check=True) or (
+            agent_is_cut and shares_environment
+        )
+    return Network("none") if agent_is_cut else agent, Network("none") if check_is_cut else check
 
 
 def _verifier(config: TaskConfig, reader: TaskReader) -> Verifier | None:
@@ -186,4 +238,4 @@ def _verifier(config: TaskConfig, reader: TaskReader) -> Verifier | None:
 
 def _is_task(folder: Path) -> bool:
     marks = ("task.toml", "instruction.md", "tests", "solution")
-    return any(lexists(folder / mark) for mark in marks)
+    return not folder.is_symlink() and any(lexists(folder / mark) for mark in marks)

@@ -59,12 +59,21 @@ class PlanReview(Model):
 
 
 def review_plan(
-    path: Path, root: Path, *, fetch: bool = True, exploratory: bool = False
+    path: Path,
+    root: Path,
+    *,
+    fetch: bool = True,
+    fetch_tasks: bool = False,
+    exploratory: bool = False,
 ) -> PlanReview:
-    """Without `fetch` the tree is only data: no network, no program run, no link followed."""
+    """Without `fetch` the tree is only data: no network, no program run, no link followed.
+
+    `fetch_tasks` then makes one exception, for the commit that holds a trusted plan's tasks.
+    """
     name = path_in(root, path)
     document = parse_draft(plan_bytes(path if fetch else inside(root, name)), name)
-    tasks, task_findings = check_tasks(document, root)
+    unread = document.has("tasks") and document.plan.tasks.commit and not (fetch or fetch_tasks)
+    tasks, task_findings = (None, [_unfetched(document)]) if unread else check_tasks(document, root)
     findings = [*check_document(document), *task_findings]
     findings += check_sources(document, root, fetch=fetch)
     findings += check_ignored(document, root) if fetch else ()
@@ -86,6 +95,15 @@ def review_plan(
         deviations=document.deviations if usable else (),
         unfetched=tuple(dotted(k) for k, s in sources_in(document) if not (fetch or is_local(s))),
     )
+
+
+def _unfetched(document: PlanDocument) -> Finding:
+    message = (
+        "The tasks were not fetched here, so they, the plan's size and its power are unchecked. "
+        "The run checks them, and refuses to start if they fail."
+    )
+    fix = "Run `citizen-bot plan check` on the plan, with a network, before merging."
+    return document.finding("tasks-unfetched", ("tasks", "commit"), message, fix, "warning")
 
 
 def _sizing(

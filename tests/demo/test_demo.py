@@ -3,6 +3,7 @@ import sys
 import zipfile
 
 from citizen_bot import verify
+from citizen_bot.plan.document import read_plan
 from tests.support.command import citizen_bot, environment
 from tests.support.experiment import rows_of
 from tests.support.places import ROOT
@@ -45,9 +46,12 @@ def test_the_wheels_demo_runs_outside_the_checkout(tmp_path, engine):
     assert verify(next((tmp_path / "recorded" / "bundles").iterdir())).valid
 
 
-def test_the_example_plan_passes_and_is_the_example_bundles():
+def test_the_example_plan_passes_and_its_recorded_bundle_verifies():
     assert citizen_bot("plan", "check", PLAN).code == 0
-    assert (BUNDLE / "plan.md").read_bytes() == PLAN.read_bytes()
+    # The bundle was recorded with earlier checks, so only the tasks' digest differs.
+    recorded, today = read_plan(BUNDLE / "plan.md"), read_plan(PLAN)
+    digests = (document.plan.tasks.digest.encode() for document in (recorded, today))
+    assert recorded.raw.replace(*digests) == today.raw
     assert citizen_bot("verify", BUNDLE, env=NO_DOCKER).code == 0
 
 

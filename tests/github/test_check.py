@@ -5,11 +5,13 @@ import pytest
 
 from citizen_bot.github.action.sticky import CHECK
 from citizen_bot.github.ledger import BRANCH
+from tests.support import command
 from tests.support.github.campaign import Study
 from tests.support.github.edits import edit_question, log_deviation
 from tests.support.github.fake import COMMENT, READ, step
 from tests.support.github.repository import git
 from tests.support.github.rest import BOT, MAX_BODY
+from tests.support.plans import commit_all, serve_repository, write_task
 
 
 def blank_question(plan):
@@ -237,6 +239,33 @@ def test_fault_22_a_forks_403_leaves_a_summary_and_the_trusted_workflow_comments
     assert trusted_check(github, pull, head="0" * 40).code == 0 and not github.comments(pull)
     assert trusted_check(github, pull).code == 0
     assert "ready to register" in github.comments(pull)[0].body
+
+
+def test_tasks_by_reference_are_fetched_for_a_branch_and_the_gate_and_never_for_a_fork(
+    github, root, tmp_path, monkeypatch
+):
+    upstream, cache = tmp_path / "upstream", tmp_path / "cache"
+    for name in "abc":
+        write_task(upstream / name)
+    tasks = {"git": serve_repository(upstream, monkeypatch), "commit": commit_all(upstream)}
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
+    monkeypatch.setattr("tests.support.command._KEPT", (*command._KEPT, "GIT_CONFIG_"))
+    study = Study(github, root, tasks=tasks | {"reward": {"key": "score", "at_least": 0.5}})
+
+    shutil.rmtree(cache)
+    fork = github.open_pull(root, fork=True)
+    assert github.check(fork).code == trusted_check(github, fork).code == 0
+    assert "were not fetched" in github.comments(fork)[0].body and not cache.exists()
+
+    branch = github.open_pull(root)
+    assert github.check(branch).code == 0
+    [comment] = github.comments(branch)
+    assert "3 tasks" in comment.body and "`score` is at least 0.5" in comment.body
+    assert tasks["git"] in comment.body and tasks["commit"][:12] in comment.body
+
+    shutil.rmtree(cache)
+    github.merge(branch)
+    assert study.dispatch().admitted(2) == [1, 2]
 
 
 def test_the_trusted_workflow_follows_no_link_of_a_forks(github, plan, root, tmp_path):

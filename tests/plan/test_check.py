@@ -182,9 +182,8 @@ def test_what_could_waste_a_run_is_a_warning(tmp_path):
     review = review_plan(path, tmp_path)
     assert review.passed
     assert {finding.rule for finding in review.findings} - {"power"} == {
-        "task-prompt",
         "task-image",
-        "task-user",
+        "task-network",
         "task-date",
         "training-cutoff",
         "same-arms",

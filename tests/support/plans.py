@@ -7,6 +7,7 @@ are merged into the defaults instead, and None removes a key.
 import json
 from pathlib import Path
 
+from citizen_bot.core.git import git
 from citizen_bot.plan.layout import SECTIONS
 from citizen_bot.plan.pin import pin
 from citizen_bot.plan.yaml_edit import block
@@ -46,6 +47,10 @@ DEFAULTS = {
     "budget": {"campaign_usd": 100, "trial_usd": 1},
     "power": {"reason": "A small example."},
 }
+TASK_TOML = (
+    '[metadata]\nlong = true\ndate = 2026-12-01\n[environment]\nnetwork_mode = "no-network"\n'
+)
+LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid {DIGEST}\nsize 12345\n"
 _MERGED = ("agent", "model", "image", "budget", "seeds")
 
 
@@ -77,7 +82,7 @@ def write_task(folder, *, toml=None, files=None):
     """The task is to write 42 to answer.txt in the working directory."""
     contents = {
         "instruction.md": f"Write 42 to answer.txt. This is {folder.name}.\n",
-        "task.toml": "[metadata]\nlong = true\ndate = 2026-12-01\n" if toml is None else toml,
+        "task.toml": TASK_TOML if toml is None else toml,
         "solution/solve.sh": "#!/bin/sh\necho 42 > answer.txt\n",
         "tests/test.sh": (
             "#!/bin/sh\n"
@@ -120,3 +125,20 @@ def write_experiment(root, *, tasks=2, name=NAME, image_digest=None, **front_mat
     findings = pin(path, root, image_digest or (lambda _: given)).findings
     assert not findings, "\n".join(map(str, findings))
     return path
+
+
+def commit_all(folder):
+    """Commits a folder's files, as a new repository if need be, and returns the commit."""
+    git(folder, "init", "--quiet")
+    git(folder, "add", ".")
+    git(folder, "-c", "user.name=A", "-c", "user.email=a@example.com", "commit", "-m", "Change")
+    return git(folder, "rev-parse", "HEAD")
+
+
+def serve_repository(folder, monkeypatch):
+    """Returns an https address that git, in this test and its children, reads from `folder`."""
+    url = f"https://example.invalid/{folder.name}.git"
+    monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
+    monkeypatch.setenv("GIT_CONFIG_KEY_0", f"url.{folder.as_uri()}.insteadOf")
+    monkeypatch.setenv("GIT_CONFIG_VALUE_0", url)
+    return url

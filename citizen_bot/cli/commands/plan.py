@@ -45,7 +45,15 @@ def new(
 
 
 @plan.command()
-def pin(path: PlanPath) -> None:
+def pin(
+    path: PlanPath,
+    exclude_unsupported: Annotated[
+        bool,
+        typer.Option(
+            "--exclude-unsupported", help="List the tasks that cannot run under tasks.exclude."
+        ),
+    ] = False,
+) -> None:
     """Fill in a plan's digests and draft its prices."""
     from rich.console import Console
 
@@ -65,7 +73,12 @@ def pin(path: PlanPath) -> None:
     show_findings(findings)
     if errors(findings):
         raise typer.Exit(1)
-    if not changed:
+    excluded = (
+        pinning.exclude_unsupported(path, repository_root(path)) if exclude_unsupported else []
+    )
+    for task in excluded:
+        print(terminal_safe(f"Excluded {task}"))
+    if not (changed or excluded):
         print("Everything is pinned already.")
 
 

@@ -49,7 +49,7 @@ def _checked_plan(root: Path, given: str, exploratory: bool) -> PlanDocument:
     if name not in plans:
         known = f" The latest are {', '.join(list(plans)[-5:])}." if plans else ""
         raise InputError(f"This commit has no plans/{name}.md. Merge it first.{known}")
-    review = review_plan(plans[name], root, fetch=False, exploratory=exploratory)
+    review = review_plan(plans[name], root, fetch=False, fetch_tasks=True, exploratory=exploratory)
     if failed := errors(review.findings):
         raise CheckFailedError(f"{review.path} does not pass its check.", failed)
     return read_plan(plans[name])

@@ -97,7 +97,9 @@ def _refusal(heading: str, findings: Sequence[Finding], origin: Origin) -> Secti
 
 def _plan(proposal: Proposal, path: str, origin: Origin) -> Section:
     if not frozen.is_frozen(proposal, path):
-        review = review_plan(proposal.tree / path, proposal.tree, fetch=False)
+        # Whoever can push a branch here can run any workflow. A fork may not choose an address.
+        trusted = proposal.pull is not None and proposal.pull.head.repo == proposal.pull.base.repo
+        review = review_plan(proposal.tree / path, proposal.tree, fetch=False, fetch_tasks=trusted)
         return Section(comments.plan_comment(review, origin), review.findings)
     name = PurePosixPath(path).stem
     heading = f"Plan `{name}` has had its first trial, so only its deviation log may grow"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from citizen_bot.core.prices import TOKEN_CLASSES
-from citizen_bot.plan.model import Plan
+from citizen_bot.plan.model import Plan, Reward, TaskSet
 from citizen_bot.plan.vendor import ModelSpec
 from citizen_bot.report import numbers
 from citizen_bot.report.page import Block, Bullets, Table, Text, names, say, section
@@ -31,9 +31,7 @@ def _pinned(plan: Plan) -> Iterator[list[Text]]:
         if part and part.model:
             yield [f"{role}'s model", _model(part.model)]
     yield ["Image", say("`{}` {}", plan.image.name, _digest(plan.image.digest))]
-    yield ["Tasks", say("`{}` {}", plan.tasks.path, _digest(plan.tasks.digest))]
-    for exclusion in plan.tasks.exclude:
-        yield [say("Excluded: `{}`", exclusion.task), exclusion.reason]
+    yield from _tasks(plan.tasks)
     for name, arm in plan.arms.items():
         yield [
             say("Arm `{}`", name),
@@ -44,6 +42,31 @@ def _pinned(plan: Plan) -> Iterator[list[Text]]:
     yield ["Seeds", f"schedule {seeds.schedule}, bootstrap {seeds.bootstrap}; sampling has none"]
     if prices := plan.prices:
         yield ["Prices", say("read on {} from {}", prices.read_on, names(prices.sources))]
+
+
+def _tasks(tasks: TaskSet) -> Iterator[list[Text]]:
+    yield ["Tasks", say("`{}` {}", tasks.path, _digest(tasks.digest))]
+    if tasks.commit:
+        repository = say("`{}`", tasks.git) if tasks.git else "this repository"
+        yield ["Tasks from", say("{} at `{}`", repository, tasks.commit[:12])]
+    if tasks.include:
+        yield ["Included", names(tasks.include)]
+    by_reason: dict[str, list[str]] = {}
+    for exclusion in tasks.exclude:
+        by_reason.setdefault(exclusion.reason, []).append(exclusion.task)
+    for reason, excluded in by_reason.items():
+        yield [say("Excluded: {}", names(excluded)), reason]
+    if tasks.reward != Reward():
+        yield ["A pass", passing(tasks.reward)]
+    if tasks.agent_files:
+        handling = {"remove": "removed from every arm", "keep": "kept in every arm"}
+        yield ["The tasks' own agent files", handling[tasks.agent_files]]
+
+
+def passing(reward: Reward) -> Text:
+    """Returns what a check must report for its attempt to pass."""
+    named = say("the reward `{}`", reward.key) if reward.key else "the reward"
+    return say("{} is at least {}", named, numbers.exact(reward.at_least))
 
 
 def _model(model: ModelSpec) -> Text:

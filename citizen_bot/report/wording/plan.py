@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from citizen_bot.core.findings import Finding, errors
 from citizen_bot.plan.design import Comparison
-from citizen_bot.plan.model import Plan
+from citizen_bot.plan.model import Plan, Reward
 from citizen_bot.report import numbers
 from citizen_bot.report.page import (
     Block,
@@ -63,6 +63,8 @@ def plan_blocks(review: PlanReview, findings: Sequence[Finding]) -> list[Block]:
 
 def _commitments(review: PlanReview, plan: Plan) -> Iterator[Text]:
     yield from _rule(plan)
+    if plan.tasks.reward != Reward():
+        yield say("**A pass:** {}.", inputs.passing(plan.tasks.reward))
     yield from _design(plan)
     if review.size:
         yield from _size(review.size, plan)

@@ -1,7 +1,11 @@
 #!/bin/sh
-python3 -S - <<'END'
-from backoff import delays
-assert delays(1, 3, 3) == [1, 2, 3]
-assert delays(5, 4, 2) == [4, 4]
-END
-echo $(($? == 0)) > /logs/verifier/reward.txt
+# The code under test only prints its answers. This script judges them and writes the reward.
+output=$(python3 -S -c 'from backoff import delays
+print("answers:", [
+    delays(1, 3, 3),
+    delays(5, 4, 2),
+])')
+expected="answers: [[1, 2, 3], [4, 4]]"
+case $output in *"$expected") reward=1 ;; *) reward=0 ;; esac
+rm -rf /logs/verifier/reward.json /logs/verifier/reward.txt
+echo "$reward" > /logs/verifier/reward.txt

@@ -1,9 +1,13 @@
 #!/bin/sh
-python3 -S - <<'END'
-from brackets import balanced
-assert not balanced("([]")
-assert balanced("a[(b)]{}")
-assert not balanced("(]")
-assert not balanced("{")
-END
-echo $(($? == 0)) > /logs/verifier/reward.txt
+# The code under test only prints its answers. This script judges them and writes the reward.
+output=$(python3 -S -c 'from brackets import balanced
+print("answers:", [
+    bool(balanced("([]")),
+    bool(balanced("a[(b)]{}")),
+    bool(balanced("(]")),
+    bool(balanced("{")),
+])')
+expected="answers: [False, True, False, False]"
+case $output in *"$expected") reward=1 ;; *) reward=0 ;; esac
+rm -rf /logs/verifier/reward.json /logs/verifier/reward.txt
+echo "$reward" > /logs/verifier/reward.txt

@@ -1,8 +1,12 @@
 #!/bin/sh
-python3 -S - <<'END'
-from duration import duration
-assert duration(3725) == "1:02:05"
-assert duration(59) == "0:00:59"
-assert duration(7200) == "2:00:00"
-END
-echo $(($? == 0)) > /logs/verifier/reward.txt
+# The code under test only prints its answers. This script judges them and writes the reward.
+output=$(python3 -S -c 'from duration import duration
+print("answers:", [
+    duration(3725),
+    duration(59),
+    duration(7200),
+])')
+expected="answers: ['1:02:05', '0:00:59', '2:00:00']"
+case $output in *"$expected") reward=1 ;; *) reward=0 ;; esac
+rm -rf /logs/verifier/reward.json /logs/verifier/reward.txt
+echo "$reward" > /logs/verifier/reward.txt

@@ -1,8 +1,12 @@
 #!/bin/sh
-python3 -S - <<'END'
-from edit_distance import distance
-assert distance("cat", "cut") == 1
-assert distance("kitten", "sitting") == 3
-assert distance("", "ab") == 2
-END
-echo $(($? == 0)) > /logs/verifier/reward.txt
+# The code under test only prints its answers. This script judges them and writes the reward.
+output=$(python3 -S -c 'from edit_distance import distance
+print("answers:", [
+    distance("cat", "cut"),
+    distance("kitten", "sitting"),
+    distance("", "ab"),
+])')
+expected="answers: [1, 3, 2]"
+case $output in *"$expected") reward=1 ;; *) reward=0 ;; esac
+rm -rf /logs/verifier/reward.json /logs/verifier/reward.txt
+echo "$reward" > /logs/verifier/reward.txt

@@ -1,7 +1,11 @@
 #!/bin/sh
-python3 -S - <<'END'
-from flatten import flatten
-assert flatten([1, [2, [3]]]) == [1, 2, 3]
-assert flatten([[[["a"]]], []]) == ["a"]
-END
-echo $(($? == 0)) > /logs/verifier/reward.txt
+# The code under test only prints its answers. This script judges them and writes the reward.
+output=$(python3 -S -c 'from flatten import flatten
+print("answers:", [
+    flatten([1, [2, [3]]]),
+    flatten([[[["a"]]], []]),
+])')
+expected="answers: [[1, 2, 3], ['a']]"
+case $output in *"$expected") reward=1 ;; *) reward=0 ;; esac
+rm -rf /logs/verifier/reward.json /logs/verifier/reward.txt
+echo "$reward" > /logs/verifier/reward.txt

@@ -1,8 +1,12 @@
 #!/bin/sh
-python3 -S - <<'END'
-from middle import median
-assert median([1, 2, 3, 4]) == 2.5
-assert median([5, 1, 3]) == 3
-assert median([8, 2]) == 5
-END
-echo $(($? == 0)) > /logs/verifier/reward.txt
+# The code under test only prints its answers. This script judges them and writes the reward.
+output=$(python3 -S -c 'from middle import median
+print("answers:", [
+    float(median([1, 2, 3, 4])),
+    float(median([5, 1, 3])),
+    float(median([8, 2])),
+])')
+expected="answers: [2.5, 3.0, 5.0]"
+case $output in *"$expected") reward=1 ;; *) reward=0 ;; esac
+rm -rf /logs/verifier/reward.json /logs/verifier/reward.txt
+echo "$reward" > /logs/verifier/reward.txt

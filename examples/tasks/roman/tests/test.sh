@@ -1,8 +1,12 @@
 #!/bin/sh
-python3 -S - <<'END'
-from roman import from_roman
-assert from_roman("IV") == 4
-assert from_roman("MCMXC") == 1990
-assert from_roman("VIII") == 8
-END
-echo $(($? == 0)) > /logs/verifier/reward.txt
+# The code under test only prints its answers. This script judges them and writes the reward.
+output=$(python3 -S -c 'from roman import from_roman
+print("answers:", [
+    from_roman("IV"),
+    from_roman("MCMXC"),
+    from_roman("VIII"),
+])')
+expected="answers: [4, 1990, 8]"
+case $output in *"$expected") reward=1 ;; *) reward=0 ;; esac
+rm -rf /logs/verifier/reward.json /logs/verifier/reward.txt
+echo "$reward" > /logs/verifier/reward.txt

@@ -1,8 +1,12 @@
 #!/bin/sh
-python3 -S - <<'END'
-from run_length import encode
-assert encode("aab") == "2a1b"
-assert encode("") == ""
-assert encode("xyyy") == "1x3y"
-END
-echo $(($? == 0)) > /logs/verifier/reward.txt
+# The code under test only prints its answers. This script judges them and writes the reward.
+output=$(python3 -S -c 'from run_length import encode
+print("answers:", [
+    encode("aab"),
+    encode(""),
+    encode("xyyy"),
+])')
+expected="answers: ['2a1b', '', '1x3y']"
+case $output in *"$expected") reward=1 ;; *) reward=0 ;; esac
+rm -rf /logs/verifier/reward.json /logs/verifier/reward.txt
+echo "$reward" > /logs/verifier/reward.txt

@@ -1,7 +1,11 @@
 #!/bin/sh
-python3 -S - <<'END'
-from version_order import newest
-assert newest(["1.9", "1.10"]) == "1.10"
-assert newest(["2.0.1", "10.0", "2.0"]) == "10.0"
-END
-echo $(($? == 0)) > /logs/verifier/reward.txt
+# The code under test only prints its answers. This script judges them and writes the reward.
+output=$(python3 -S -c 'from version_order import newest
+print("answers:", [
+    newest(["1.9", "1.10"]),
+    newest(["2.0.1", "10.0", "2.0"]),
+])')
+expected="answers: ['1.10', '10.0']"
+case $output in *"$expected") reward=1 ;; *) reward=0 ;; esac
+rm -rf /logs/verifier/reward.json /logs/verifier/reward.txt
+echo "$reward" > /logs/verifier/reward.txt
