@@ -264,7 +264,7 @@ def test_tasks_by_reference_are_fetched_for_a_branch_and_the_gate_and_never_for_
     assert tasks["git"] in comment.body and tasks["commit"][:12] in comment.body
 
     shutil.rmtree(cache)
-    github.merge(branch)
+    github.merge(branch, root)
     assert study.dispatch().admitted(2) == [1, 2]
 
 
