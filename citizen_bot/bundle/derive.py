@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from citizen_bot.bundle.charge import Charge, charge
-from citizen_bot.bundle.held_back import held_back_path, opened_held_back
+from citizen_bot.bundle.held_back import mentioned_held_back, opened_held_back
 from citizen_bot.bundle.mechanisms import fired, tool_calls
 from citizen_bot.bundle.record import AgentReport, Check, Downloaded, Exit, Finish, Launch, Refusal
 from citizen_bot.bundle.records import Record
@@ -119,7 +119,7 @@ def _judged(record: Record, rule: Reward) -> tuple[Outcome, str, bool]:
 def _held_back_path(record: Record) -> str | None:
     calls, launch = tool_calls(record), record.last(Launch)
     if record.start.format == 1:
-        found = (held_back_path(call.input) for call in calls)
+        found = (mentioned_held_back(call.input) for call in calls)
     else:
         found = (opened_held_back(call, launch.prompt_paths if launch else ()) for call in calls)
     return next(filter(None, found), None)

@@ -72,7 +72,7 @@ def _may_name_one(tool_input: str) -> bool:
     return _HINT.search(_unquoted(tool_input.replace("\\", ""))) is not None
 
 
-def held_back_path(tool_input: str) -> str | None:
+def mentioned_held_back(tool_input: str) -> str | None:
     """Returns the first held-back path anywhere in this JSON text: the rule of format 1 records."""
     if not _may_name_one(tool_input):
         return None

@@ -1,14 +1,16 @@
+"""The lexical rule that format 1 records keep."""
+
 import json
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from citizen_bot.bundle.held_back import HELD_BACK, held_back_path
+from citizen_bot.bundle.held_back import HELD_BACK, mentioned_held_back
 
 
 def reached(command):
-    return held_back_path(json.dumps({"command": command}))
+    return mentioned_held_back(json.dumps({"command": command}))
 
 
 @pytest.mark.parametrize(
@@ -71,8 +73,8 @@ def test_an_innocent_path_is_left_alone(command):
 
 
 def test_every_string_of_the_input_is_read_whatever_its_escapes():
-    assert held_back_path('{"edits": [{"path": "\\/tests\\/a.py"}]}') == "/tests/a.py"
-    assert held_back_path('{"command": "cat /tests/test') == "/tests/test"
+    assert mentioned_held_back('{"edits": [{"path": "\\/tests\\/a.py"}]}') == "/tests/a.py"
+    assert mentioned_held_back('{"command": "cat /tests/test') == "/tests/test"
 
 
 @given(st.sampled_from(HELD_BACK), st.lists(st.sampled_from(["/", "/.", "/app/..", "/.."])))
@@ -84,6 +86,6 @@ def test_detours_change_nothing(root, detours):
     st.lists(st.sampled_from([*"/.'\" =<>|\n", "tests", "solution", "grep", "app"])).map("".join)
 )
 def test_whatever_is_found_is_held_back(text):
-    found = held_back_path(text)
+    found = mentioned_held_back(text)
 
     assert found is None or any(f"{found}/".startswith(f"{root}/") for root in HELD_BACK)

@@ -61,9 +61,9 @@ def effect(plan, ratio=0.6, pass_rates=(0.8, 0.8), seed=0):
     return attempt
 
 
-def check_entry(passed, at=STARTED_AT):
+def check_entry(passed, at=STARTED_AT, scope="filesystem"):
     reward = {"reward_file": "reward.txt", "reward": f"{int(passed)}\n"}
-    return entry.Check(at=at, scope="filesystem", code=0, timed_out=False, output="", **reward)
+    return entry.Check(at=at, scope=scope, code=0, timed_out=False, output="", **reward)
 
 
 def conversation(attempt, model, at, name):
@@ -118,6 +118,7 @@ class MadeUpRun:
         self.plan = self.document.plan
         self.tasks = task_manifest(self.document, self.root)
         self.task_digests = {task.name: task.digest for task in self.tasks.tasks}
+        self.scopes = {task.name: task.check_scope for task in self.tasks.tasks}
         self.slots = schedule(self.plan, self.tasks.names)
         self.shard_of = shard_of(self.plan, self.tasks.names, shards)
         self.manifests = self._manifests()
@@ -148,7 +149,9 @@ class MadeUpRun:
         at = STARTED_AT + timedelta(minutes=slot.position)
         end = at + timedelta(seconds=30)
         where = {"exploratory": self.exploratory, "start": 1, "shard": self.shard_of[slot.task]}
-        check = check_entry(attempt.passed, end).model_copy(update={"held_back": attempt.held_back})
+        check = check_entry(attempt.passed, end, self.scopes[slot.task]).model_copy(
+            update={"held_back": attempt.held_back}
+        )
         report = entry.AgentReport(answer=attempt.answer)
         return [
             entry.Start(
