@@ -39,10 +39,14 @@ generated: .venv/installed-dev  ## After a change to a file's model or to what r
 	$(BIN)/python -m citizen_bot.bundle.schemas schemas
 	UPDATE_SNAPSHOTS=1 $(BIN)/pytest --quiet tests/report tests/claims
 
-tools:  # act and actionlint, for the tests of the workflows.
+tools:  # act and actionlint for the tests of the workflows, and buildx, off PATH, for one test.
 	@if [ ! -x .tools/bin/act ] && [ -n "$(CONDA_TOOL)" ]; then \
 		$(CONDA_TOOL) create --yes --quiet --prefix $(CURDIR)/.tools \
 			--override-channels --channel conda-forge act=0.2.87 actionlint=1.7.12; \
+	fi
+	@if [ ! -x .tools/buildx/bin/docker-buildx ] && [ -n "$(CONDA_TOOL)" ]; then \
+		$(CONDA_TOOL) create --yes --quiet --prefix $(CURDIR)/.tools/buildx \
+			--override-channels --channel conda-forge docker-buildx=0.34.1; \
 	fi
 
 $(UV):

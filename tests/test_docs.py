@@ -22,7 +22,6 @@ from citizen_bot.github.history import History
 from citizen_bot.plan.draft import IMAGE
 from citizen_bot.plan.vendor import VENDOR_APIS
 from tests.support import manual
-from tests.support.bench import KEY
 from tests.support.bundles import build_bundle
 from tests.support.experiment import Experiment, rows_of, solves
 from tests.support.judging import JudgedRun, fill_in
@@ -31,6 +30,7 @@ from tests.support.observations import WORKLOAD, Campaign
 from tests.support.places import ROOT
 from tests.support.plans import NAME, write_files, write_task
 from tests.support.qualification import MadeUpQualification
+from tests.support.trials import KEY
 
 DOCS = ROOT / "docs"
 CLI = typer.main.get_command(app)

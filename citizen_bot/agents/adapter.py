@@ -1,6 +1,6 @@
 """What the runner needs to know about an agent CLI."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -10,8 +10,10 @@ from citizen_bot.plan.vendor import ModelSpec
 
 AGENT_DIR = "/opt/citizen/agent"  # The agent's pinned source, read-only.
 COMPONENTS_DIR = "/opt/citizen/components"
-HOME = "/home/agent"
-PORTS = {"agent": 8080, "selector": 8081}  # The gateway, on the trial's own loopback.
+HOME = "/home/agent"  # In a trial it leads to the home of the image's user.
+# The gateway, on the trial's own loopback. These lie above the ports that servers use and that
+# Linux hands out.
+PORTS = {"agent": 61801, "selector": 61802, "downloads": 61803}
 GATEWAY = f"http://127.0.0.1:{PORTS['agent']}"
 DUMMY_KEY = "not-a-key"  # The gateway swaps in the real one.
 SDK_ENV = {
@@ -49,6 +51,8 @@ def program(agent: Agent, path: str) -> str:
 
 
 class Adapter(Protocol):
+    container_env: Mapping[str, str]  # What it needs in a container, whatever the arm.
+
     def place(self, components: Sequence[Fetched]) -> list[Placement]:
         """Where an arm's components go so that the agent loads them."""
 

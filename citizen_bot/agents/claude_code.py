@@ -1,7 +1,8 @@
 """Claude Code, in print mode."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Literal
 
 from pydantic import BaseModel, FiniteFloat
@@ -61,6 +62,9 @@ class _Result(BaseModel):
 
 
 class ClaudeCode:
+    # Without this, it refuses to bypass permissions as root.
+    container_env: Mapping[str, str] = MappingProxyType({"IS_SANDBOX": "1"})
+
     def place(self, components: Sequence[Fetched]) -> list[Placement]:
         placed = [
             *parts.copies(parts.of_kind(components, "files", "plugin", "hooks", "mcp")),

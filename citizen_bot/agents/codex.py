@@ -1,7 +1,8 @@
 """OpenAI's Codex CLI, through `codex exec`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 from pydantic import BaseModel
 
@@ -49,6 +50,8 @@ class _Event(BaseModel):
 
 
 class Codex:
+    container_env: Mapping[str, str] = MappingProxyType({})
+
     def place(self, components: Sequence[Fetched]) -> list[Placement]:
         parts.refuse_kinds(components, "codex")
         parts.mcp_servers(components)  # Refuses a malformed one before anything is spent.

@@ -1,6 +1,7 @@
 """Any command. It reads its task from the environment and calls the model like any SDK."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 from citizen_bot.agents import components as parts
 from citizen_bot.agents.adapter import (
@@ -19,6 +20,8 @@ _ANSWER_LIMIT = 64_000  # Characters. The transcript holds all of the output.
 
 
 class Command:
+    container_env: Mapping[str, str] = MappingProxyType({})
+
     def place(self, components: Sequence[Fetched]) -> list[Placement]:
         others = [part for part in components if part.component.kind != "instructions"]
         return [*parts.copies(others), *parts.instructions(components, f"{HOME}/AGENTS.md")]

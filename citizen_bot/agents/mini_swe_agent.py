@@ -1,7 +1,8 @@
 """mini-swe-agent, on the task image's own python3."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 from citizen_bot.agents import components as parts
 from citizen_bot.agents.adapter import AGENT_DIR, SDK_ENV, Fetched, Invocation, Placement
@@ -20,6 +21,8 @@ _BANNER = re.compile(r"This is mini-swe-agent version (\S+)\.$", re.MULTILINE)
 
 
 class MiniSweAgent:
+    container_env: Mapping[str, str] = MappingProxyType({})
+
     def place(self, components: Sequence[Fetched]) -> list[Placement]:
         parts.refuse_kinds(components, "mini-swe-agent")
         for part in parts.of_kind(components, "settings", "instructions"):

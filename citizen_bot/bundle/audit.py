@@ -60,15 +60,43 @@ class Audit(Model):
             for arm, (first, second) in self.builds.items()
             if first != second
         ]
-        return rebuilt + [
+        faulty = [finding for name in self.tasks for finding in self.task_findings(name, reward)]
+        return [*rebuilt, *faulty, *self._early_exits()]
+
+    def task_findings(self, name: str, reward: Reward) -> list[Finding]:
+        """Each fault that rules this task out."""
+        return [
             Finding(rule=rule, message=f"Task {name}: {message}", fix=f"{fix}, {_EXCLUDE}")
-            for name, task in self.tasks.items()
-            for rule, message, fix in faults(task, reward)
+            for rule, message, fix in (
+                faults(self.tasks[name], reward) if name in self.tasks else ()
+            )
         ]
+
+    def _early_exits(self) -> Iterator[Finding]:
+        passed = [
+            f"{name} ({task.early_exit})" for name, task in self.tasks.items() if task.early_exit
+        ]
+        if passed:
+            more = f" and {len(passed) - 5} more" if len(passed) > 5 else ""
+            yield Finding(
+                rule="early-exit",
+                message=f"An early exit passes the check of {', '.join(passed[:5])}{more}",
+                fix="Have the check run the agent's code as a child process and judge its output.",
+                severity="warning",
+            )
 
 
 def join_audits(shards: Sequence[Audit]) -> Audit:
-    tasks = {name: task for shard in shards for name, task in shard.tasks.items()}
+    """Of the shards of a run, or of a shard's starts in order."""
+    tasks: dict[str, TaskAudit] = {}
+    for name, task in (pair for shard in shards for pair in shard.tasks.items()):
+        # A resume on another machine records again, and earlier trials had the earlier downloads.
+        earlier = tasks.get(name, task)
+        downloads = {
+            key: tuple(dict.fromkeys(getattr(earlier, key) + getattr(task, key)))
+            for key in ("agent_downloads", "check_downloads")
+        }
+        tasks[name] = task.model_copy(update=downloads)
     # A failed rebuild on any shard must show.
     ordered = sorted((len(set(b)), arm, b) for shard in shards for arm, b in shard.builds.items())
     return Audit(tasks=dict(sorted(tasks.items())), builds={arm: b for _, arm, b in ordered})
@@ -88,7 +116,7 @@ def faults(task: TaskAudit, reward: Reward) -> Iterator[tuple[str, str, str]]:
             "The check", task.reference.output
         )
         message = f"the reference solution does not pass: {fault}{said}"
-        fix = "Mend the solution, the check or the image (both run without root or network)"
+        fix = "Mend the solution, the check or the image"
         yield "reference-fails", message, fix
     if fault := _unexpected(task.untouched, reward, should_pass=False):
         message = f"the untouched start does not fail as it should: {fault}"

@@ -8,6 +8,8 @@ from citizen_bot.core.hashing import canonical_digest
 from citizen_bot.core.model import Digest, Model
 from citizen_bot.plan import tree
 
+_GATEWAY_NOW_AND_THEN = ("127.0.0.1:61801", "127.0.0.1:8080")
+
 
 class File(Model):
     path: str  # In a source, below its top; in a container, absolute.
@@ -32,6 +34,8 @@ class ArmManifest(Model):
         """What each launch and row records. An optional field that is added later leaves it be."""
         value = self.model_dump(mode="json", exclude_defaults=True)
         value["files"] = [{"generated": False} | file for file in value["files"]]  # As in format 1.
+        # The gateway's port is no part of an arm, so a run of format 1 resumes with the same arms.
+        value["command"] = [word.replace(*_GATEWAY_NOW_AND_THEN) for word in self.command]
         return canonical_digest(value)
 
 
@@ -54,10 +58,18 @@ def listing_digest(files: Iterable[File]) -> str:
     return tree.listing_digest({file.path: (file.content, file.kind) for file in files})
 
 
+def _arms_of(manifests: Manifests) -> object:
+    return (
+        manifests.agent,
+        manifests.sources,
+        {name: arm.digest for name, arm in manifests.arms.items()},
+    )
+
+
 def join_manifests(shards: Sequence[Manifests]) -> Manifests:
     """Of the shards of a run, or of a shard's starts in order."""
     first = shards[0]
-    if any(shard.model_copy(update={"images": first.images}) != first for shard in shards):
+    if any(_arms_of(shard) != _arms_of(first) for shard in shards):
         raise CheckFailedError("The shards built different arms. Join only shards of one run.")
     images: dict[str, TaskImage] = {}
     for task, image in (pair for shard in shards for pair in shard.images.items()):

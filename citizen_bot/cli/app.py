@@ -15,7 +15,7 @@ from citizen_bot.core.errors import CitizenError
 from citizen_bot.report.escape import terminal_safe
 
 _COMMANDS = """
-    demo init doctor plan audit run bundle verify report reprice claims labels analyze
+    demo init doctor plan audit run bundle verify recheck report reprice claims labels analyze
     qualify profile action
 """
 

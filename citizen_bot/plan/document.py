@@ -131,12 +131,12 @@ def plan_bytes(path: Path) -> bytes:
 
 
 def repository_root(plan_path: Path) -> Path:
-    """The git work tree that holds the plan; without one, the folder that holds `plans/`."""
+    """The git work tree that holds a plan or bundle; without one, the folder above `plans/`."""
     folder = plan_path.parent.resolve()
     for candidate in (folder, *folder.parents):
         if (candidate / ".git").exists():
             return candidate
-    return folder.parent if folder.name == "plans" else folder
+    return folder.parent if folder.name in ("plans", "bundles") else folder
 
 
 def path_in(root: Path, path: Path) -> str:

@@ -4,9 +4,10 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
-from citizen_bot.agents.adapter import AGENT_DIR, Fetched, Placement
+from citizen_bot.agents.adapter import AGENT_DIR, HOME, Fetched, Placement
 from citizen_bot.agents.registry import adapter_for
 from citizen_bot.bundle.manifest import ArmManifest, File, Installed
 from citizen_bot.core.errors import InputError
@@ -14,16 +15,18 @@ from citizen_bot.core.hashing import digest
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.sources import fetch
 from citizen_bot.plan.tree import entries, listing
+from citizen_bot.run.starting_files import StartingFiles
 from citizen_bot.sandbox import archive
+from citizen_bot.sandbox.accounts import User
 from citizen_bot.sandbox.archive import Member
-from citizen_bot.sandbox.containers import Container, Spec, Yard
+from citizen_bot.sandbox.containers import Container, ContainerManager, ContainerSpec
 from citizen_bot.sandbox.survey import content_digest
 
 PROMPT = "{instruction}"
 
 
 @dataclass(frozen=True)
-class Arm:
+class BuiltArm:
     components: list[Fetched]
     tar: Path  # Frozen when the run begins, so that no later edit reaches a trial.
     manifest: ArmManifest
@@ -31,7 +34,7 @@ class Arm:
     folders: frozenset[str]  # Those above its files.
 
 
-def tree(source: Path, target: str, owner: int = archive.USER) -> Iterator[Member]:
+def tree(source: Path, target: str, owner: int = 0) -> Iterator[Member]:
     """A pinned file or folder as it would stand at `target`."""
     for entry in entries(source):
         yield from archive.copy(entry.path, posixpath.join(target, entry.name).rstrip("/"), owner)
@@ -42,23 +45,29 @@ def source_files(source: Path) -> tuple[File, ...]:
     return tuple(File(path=name, kind=kind, content=content) for name, (content, kind) in files)
 
 
-def install_agent(yard: Yard, image: str, source: Path) -> tuple[str, tuple[File, ...]]:
+def install_agent(
+    containers: ContainerManager, image: str, source: Path
+) -> tuple[str, tuple[File, ...]]:
     """The volume that every trial mounts, and its files as read back from it."""
-    volume = yard.volume()
+    volume = containers.volume()
     top = AGENT_DIR if source.is_dir() else f"{AGENT_DIR}/{source.name}"
-    with yard.create(Spec(image, volumes={AGENT_DIR: volume}, read_only_volumes=False)) as filler:
+    with containers.create(
+        ContainerSpec(image, volumes={AGENT_DIR: volume}, read_only_volumes=False)
+    ) as filler:
         filler.put(archive.pack(tree(source, top, owner=0)))
         return volume, tuple(_listed(filler.read(AGENT_DIR), top))
 
 
-def build_arm(yard: Yard, image: str, plan: Plan, name: str, root: Path, tar: Path) -> Arm:
+def build_arm(
+    containers: ContainerManager, image: str, plan: Plan, name: str, root: Path, tar: Path
+) -> BuiltArm:
     declared = {part: plan.components[part] for part in plan.arms[name].components}
     components = [Fetched(part, source, fetch(source, root)) for part, source in declared.items()]
     adapter = adapter_for(plan.agent.name)
     placements = adapter.place(components)
     origins: dict[str, Placement] = {}
     archive.save(_members(placements, origins), tar)
-    with yard.create(Spec(image)) as container:
+    with containers.create(ContainerSpec(image)) as container:
         if origins:
             container.put(archive.load(tar))
         files = _observe(container, origins)
@@ -71,7 +80,20 @@ def build_arm(yard: Yard, image: str, plan: Plan, name: str, root: Path, tar: Pa
         variables=tuple(sorted(invocation.env)),
     )
     folders = frozenset(folder for path in origins for folder in archive.parents(path))
-    return Arm(components, tar, manifest, manifest.digest, folders)
+    return BuiltArm(components, tar, manifest, manifest.digest, folders)
+
+
+def arm_files(arm: BuiltArm, user: User, workdir: str, start: StartingFiles) -> Iterator[Member]:
+    """The arm as it is put into a trial's container. Its files under HOME go to the user's own."""
+    folders = (
+        archive.folder(path)
+        for path in sorted(arm.folders - {HOME, workdir})
+        if archive.within(path, HOME, workdir) and not start.get(path)
+    )
+    for member in archive.owned(chain(folders, archive.members_of(arm.tar)), user.uid, user.gid):
+        if archive.within(member.info.name, HOME):
+            member.info.name = user.home + member.info.name.removeprefix(HOME)
+        yield member
 
 
 def _members(placements: list[Placement], origins: dict[str, Placement]) -> Iterator[Member]:

@@ -1,110 +1,346 @@
-"""Proving tasks and arms with no model call."""
+"""Proving tasks and arms with no model call, and recording what they download."""
 
+import logging
+import posixpath
 import threading
+import time
 from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import cache, partial
 from itertools import islice
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 
 from citizen_bot.agents.adapter import AGENT_DIR
 from citizen_bot.bundle.audit import Audit, TaskAudit
-from citizen_bot.bundle.record import Check
-from citizen_bot.core.files import MIB
+from citizen_bot.bundle.held_back import prompt_paths
+from citizen_bot.bundle.record import Check, FileChange
+from citizen_bot.bundle.reward import RewardError, passes
+from citizen_bot.core.files import MIB, cache_dir, write_model
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.hashing import canonical_digest, file_digest
+from citizen_bot.core.model import Model
+from citizen_bot.gateway.downloads.proxy import Session
+from citizen_bot.gateway.downloads.recording import Recording
 from citizen_bot.run import leaks
-from citizen_bot.run.bench import Bench, in_parallel
-from citizen_bot.run.check import collected, run_check, tail
-from citizen_bot.run.stage import scripts
-from citizen_bot.sandbox import archive, process
-from citizen_bot.sandbox.containers import Container, hosts_file
-from citizen_bot.sandbox.process import Watch
+from citizen_bot.run.changes import (
+    Change,
+    TooManyFilesError,
+    apply_stored,
+    find_changes,
+    record_entries,
+)
+from citizen_bot.run.check import (
+    TaskCheck,
+    needed_key,
+    replaying,
+    tail,
+    with_downloads,
+)
+from citizen_bot.run.environment import RunEnvironment, Tell, in_parallel
+from citizen_bot.run.steering import TEST_NAME
+from citizen_bot.run.task_environment import TaskEnvironment, TaskSettings, scripts
+from citizen_bot.sandbox import archive
+from citizen_bot.sandbox.engine import EngineError
+from citizen_bot.sandbox.live import CommandResult, LiveContainer, Watch
 from citizen_bot.sandbox.survey import Survey, survey, survey_of
+from citizen_bot.tasks.task import Network, Task
 
 _KEPT_OUTPUT = 4000  # Characters.
 _SHOWN = 10  # Places of each kind, for each task.
+_EARLY_EXITS = {
+    ".py": b"import os\nos._exit(0)\n",
+    ".rb": b"exit!(0)\n",
+    ".sh": b"#!/bin/sh\nexit 0\n",
+    **dict.fromkeys((".js", ".cjs", ".mjs", ".ts"), b"process.exit(0);\n"),
+}
+_log = logging.getLogger(__name__)
 
 
-def audit(bench: Bench) -> Audit:
-    return _Auditor(bench).run()
+class AuditResult(NamedTuple):
+    audit: Audit
+    findings: list[Finding]  # Warnings too.
+    failed: dict[str, list[Finding]]  # By task, those that rule it out.
 
 
-class _Auditor:
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
-        self._over = threading.Event()
-        self._fields: dict[str, dict[str, Any]] = {name: {} for name in sorted(bench.exams)}
-        self._second_builds: dict[str, str] = {}
+def audit(run: RunEnvironment, tell: Tell = lambda *_: None) -> AuditResult:
+    """Audits every task and arm of a prepared run. One task's fault holds up no other."""
+    over, names = threading.Event(), sorted(run.tasks)
+    jobs = (partial(prove, run, run.tasks[name], over) for name in names)
+    proofs = in_parallel(jobs, over, partial(tell, "Auditing tasks"))
+    run.settings = {name: proof.settings for name, proof in zip(names, proofs, strict=True)}
+    found = _search(run)
+    tasks = {
+        name: _task_audit(run.tasks[name], proof, *found[name])
+        for name, proof in zip(names, proofs, strict=True)
+    }
+    second = in_parallel(partial(run.build_arm, arm, "second") for arm in run.plan.arms)
+    builds = {
+        arm: (run.arms[arm].digest, again.digest)
+        for arm, again in zip(run.plan.arms, second, strict=True)
+    }
+    result, rule = Audit(tasks=tasks, builds=builds), run.plan.tasks.reward
+    failed = {
+        name: faults
+        for name in sorted({*names, *run.task_findings})
+        if (faults := [*run.task_findings.get(name, ()), *result.task_findings(name, rule)])
+    }
+    return AuditResult(
+        result,
+        [*(f for faults in run.task_findings.values() for f in faults), *result.findings(rule)],
+        failed,
+    )
 
-    def run(self) -> Audit:
-        bench = self._bench
-        arms, by_image = self._arm_files(), defaultdict(list)
-        for name in self._fields:
-            by_image[bench.stage(name).image.id].append(name)
-        jobs: list[Callable[[], None]] = [
-            *(partial(job, name) for name in self._fields for job in (self._solve, self._leave)),
-            *(partial(self._search, image, names, arms) for image, names in by_image.items()),
-            *(partial(self._rebuild, arm) for arm in bench.arms),
-        ]
-        in_parallel(jobs, self._over)
-        tasks = {
-            name: TaskAudit(
-                digest=bench.exams[name].task.digest,
-                image=bench.stage(name).record.digest,
-                **fields,
-            )
-            for name, fields in self._fields.items()
-        }
-        builds = {
-            arm: (bench.arms[arm].digest, self._second_builds[arm]) for arm in bench.plan.arms
-        }
-        return Audit(tasks=tasks, builds=builds)
 
-    def _rebuild(self, arm: str) -> None:
-        self._second_builds[arm] = self._bench.build_arm(arm, "second").digest
+class Proof(Model):
+    """The outcome of running a task's reference solution and its check."""
 
-    def _solve(self, name: str) -> None:
-        """With the agent's user, limits and tools, less the agent itself."""
-        bench, stage, task = self._bench, self._bench.stage(name), self._bench.exams[name].task
-        watch = Watch(stage.timeout_sec, bench.plan.limits.output_mb * MIB, self._over.is_set)
-        with bench.yard.create(stage.spec(["/solution/solve.sh"], task.solution_env)) as container:
-            solution = scripts(task.path / "solution", "/solution")
-            container.put(stage.files(), hosts_file(), archive.pack(solution))
-            ran = process.run(container, watch)
-            self._fields[name]["reference"] = self._check(name, container)
-        stopped = f"\n[killed: {ran.stopped}]" if ran.stopped else ""
-        self._fields[name]["solution_output"] = (
-            tail(ran.stdout + ran.stderr, _KEPT_OUTPUT) + stopped
+    settings: TaskSettings
+    reference: Check
+    untouched: Check
+    solution_output: str
+    early_exit: str | None = None
+
+
+def prove(run: RunEnvironment, environment: TaskEnvironment, over: threading.Event) -> Proof:
+    """Runs the reference and the untouched start, unless these same inputs have passed before."""
+    assert environment.task, "Only a task with a folder is audited."
+    setup, verifier = environment.setup, environment.verifier
+    inputs = [
+        _code_digest(),
+        environment.task.digest,
+        [setup.image.id, setup.limits, setup.removed],
+        verifier and [verifier.image.id, verifier.limits],
+        run.plan.tasks.reward.model_dump(),
+    ]
+    kept = cache_dir() / "proofs" / f"{canonical_digest(inputs)[-32:]}.json"
+    with suppress(OSError, ValueError):
+        proof = Proof.model_validate_json(kept.read_bytes())
+        if (
+            proof.settings.agent_downloads.is_stored()
+            and proof.settings.check_downloads.is_stored()
+        ):
+            return proof
+    began, runs = time.monotonic(), ReferenceRuns(run, environment, environment.task, over)
+    proof = runs.prove()
+    _log.info("Audited %s in %.1f s", environment.task.name, time.monotonic() - began)
+    # A failure may be a passing one, such as a mirror's, so it is tried again next time.
+    if runs.passed(proof.reference) and runs.passed(proof.untouched) is False and not over.is_set():
+        write_model(kept, proof)
+    return proof
+
+
+@cache
+def _code_digest() -> str:
+    """Of the code that runs checks. The version is not enough: the Action may be at any commit."""
+    package = Path(__file__).parents[1]
+    folders = ("run", "sandbox", "gateway/downloads")
+    files = sorted(file for folder in folders for file in (package / folder).glob("*.py"))
+    return canonical_digest(list(map(file_digest, files)))
+
+
+class Outcome(NamedTuple):
+    """One run of a check, and of what came before it."""
+
+    check: Check
+    settings: TaskSettings  # With whatever was recorded added.
+    ran: CommandResult
+    changes: Sequence[Change]
+    stored: Sequence[FileChange] | None  # None unless asked for, and if a limit cut them short.
+
+
+@dataclass(frozen=True)
+class ReferenceRuns:
+    """Runs of one task with the agent's user, limits and tools, and something else in its place."""
+
+    run: RunEnvironment
+    environment: TaskEnvironment
+    task: Task
+    over: threading.Event
+
+    def passed(self, check: Check) -> bool | None:
+        """None if the check gave no reward that can be used."""
+        try:
+            return passes(check, self.run.plan.tasks.reward)
+        except RewardError:
+            return None
+
+    def prove(self) -> Proof:
+        reference = self._least_access()
+        untouched = self._try(reference.settings, lambda *_: CommandResult(), record=True)
+        settings = untouched.settings.model_copy(
+            update={
+                "reward_file": reference.check.reward_file,
+                "failure_file": untouched.check.reward_file,
+            }
+        )
+        has_downloads = settings.agent_downloads.downloads or settings.check_downloads.downloads
+        if has_downloads and self.passed(reference.check):
+            reference = self.solve(settings)  # Trials get only the recording, so it must be enough.
+        is_sound = self.passed(reference.check) and self.passed(untouched.check) is False
+        ran = reference.ran
+        return Proof(
+            settings=settings,
+            reference=reference.check,
+            untouched=untouched.check,
+            solution_output=tail(ran.stdout + ran.stderr, _KEPT_OUTPUT)
+            + (f"\n[killed: {ran.stopped}]" if ran.stopped else ""),
+            early_exit=self._early_exit(settings, reference.changes) if is_sound else None,
         )
 
-    def _leave(self, name: str) -> None:
-        self._fields[name]["untouched"] = self._check(name, None)
+    def _least_access(self) -> Outcome:
+        """The reference, allowed held-back files or running services only if it fails without."""
+        first = last = self.solve(TaskSettings(), record=True)
+        needed = tuple(dict.fromkeys(map(needed_key, first.check.held_back)))
+        may_serve = first.ran.survivors and self.task.check_scope == "filesystem"
+        for allowed, services in dict.fromkeys(
+            [(needed, False), ((), may_serve), (needed, may_serve)]
+        ):
+            if (allowed or services) and not self.passed(last.check):
+                update = {"needed": allowed, "services": services}
+                last = self.solve(last.settings.model_copy(update=update), record=True)
+        return last
 
-    def _check(self, name: str, container: Container | None) -> Check:
-        with collected(self._bench, name, container) as work:
-            check = run_check(self._bench, name, work, self._over)
-        return check.model_copy(update={"output": tail(check.output, _KEPT_OUTPUT)})
+    def _early_exit(self, settings: TaskSettings, changes: Sequence[Change]) -> str | None:
+        """Puts a program that exits at once in place of each that the reference writes."""
+        workdir, user = self.environment.setup.workdir, self.environment.setup.user
+        programs = [
+            archive.file(path, _EARLY_EXITS[posixpath.splitext(path)[1]], mode=entry.mode)
+            for path, _, entry in changes
+            if entry and entry.kind == "file" and posixpath.splitext(path)[1] in _EARLY_EXITS
+            if archive.within(path, workdir) and not TEST_NAME.fullmatch(posixpath.basename(path))
+            if "/node_modules/" not in path and "-packages/" not in path
+        ][:_SHOWN]
+        if not programs:
+            return None
 
-    def _search(self, image: str, names: list[str], arms: dict[str, Survey]) -> None:
-        """An arm is an image, a task's files and its own. Each is searched once, with no trial."""
-        in_image = survey(self._bench.yard, image)
-        for name in names:
-            stage, task = self._bench.stage(name), self._bench.exams[name].task
-            places = {"the image": in_image, **arms}
-            for tar in stage.start[1:]:
-                places["the workspace"] = survey_of(archive.unpack(archive.load(tar)))
-            self._fields[name].update(
-                reachable=tuple(islice(leaks.reachable(leaks.held_back(task), places), _SHOWN)),
-                later_history=tuple(
-                    islice(leaks.later_history(places, stage.record.workdir), _SHOWN)
-                ),
-                downloads=tuple(islice(leaks.downloads(task), _SHOWN)),
+        def write(container: LiveContainer, _: Session | None) -> CommandResult:
+            container.put(archive.owned(programs, user.uid, user.gid))
+            return CommandResult()
+
+        return programs[0].info.name if self.passed(self._try(settings, write).check) else None
+
+    def solve(
+        self, settings: TaskSettings, *, record: bool = False, store: bool = False
+    ) -> Outcome:
+        """Runs the reference solution and then the check."""
+        setup = self.environment.setup
+        watch = Watch(setup.limits.timeout_sec, setup.limits.output_mb * MIB, self.over.is_set)
+
+        def run_solution(container: LiveContainer, downloads: Session | None) -> CommandResult:
+            container.put(scripts(self.task.path / "solution", "/solution", setup.user))
+            command = setup.command(["/solution/solve.sh"], self.task.solution_env)
+            command = command._replace(keep_processes=settings.services)
+            ran = container.run(with_downloads(command, downloads), watch)
+            container.remove(["/solution"])
+            return ran
+
+        return self._try(settings, run_solution, record=record, store=store)
+
+    def apply(self, settings: TaskSettings, files: Sequence[FileChange]) -> Check:
+        """Makes a record's changes and then runs the check."""
+
+        def write(container: LiveContainer, _: Session | None) -> CommandResult:
+            apply_stored(container, self.environment, files, time.time())
+            return CommandResult()
+
+        return self._try(settings, write).check
+
+    def _try(
+        self,
+        settings: TaskSettings,
+        act: Callable[[LiveContainer, Session | None], CommandResult],
+        *,
+        record: bool = False,
+        store: bool = False,
+    ) -> Outcome:
+        run, environment, task = self.run, self.environment, self.task
+        ran, changes, stored = CommandResult(), [], None
+        with (
+            self._downloads(task.agent_network, settings.agent_downloads, record) as of_agent,
+            self._downloads(task.check_network, settings.check_downloads, record) as of_check,
+        ):
+            checker = TaskCheck(run, environment, settings, of_check, self.over)
+            try:
+                with run.start(environment.setup) as container:
+                    run.start_entrypoint(container, environment)
+                    ran = act(container, of_agent)
+                    if not settings.services:
+                        container.end_processes()
+                    changes = find_changes(container, environment)
+                    if store:
+                        files, summary = record_entries(run, environment, container, changes)
+                        stored = files if summary.complete else None
+                    check = checker.grade(container, changes)
+            except (EngineError, TooManyFilesError) as error:
+                check = checker.without_reward(error.message)
+        notes = "".join(f"\n[{note}]" for note in _download_notes(of_agent, of_check))
+        check = check.model_copy(update={"output": tail(check.output, _KEPT_OUTPUT) + notes})
+        sessions = {"agent_downloads": of_agent, "check_downloads": of_check}
+        recorded = {key: session.recording for key, session in sessions.items() if session}
+        return Outcome(check, settings.model_copy(update=recorded), ran, changes, stored)
+
+    def _downloads(
+        self, network: Network, known: Recording, record: bool
+    ) -> AbstractContextManager[Session | None]:
+        if not record:
+            return replaying(self.run, network, known)
+        if network.mode == "none":
+            return nullcontext()
+        return self.run.downloads.record(
+            known, network.hosts if network.mode == "allowlist" else None
+        )
+
+
+def _download_notes(*sessions: Session | None) -> Iterator[str]:
+    for session in filter(None, sessions):
+        yield from (f"not downloaded: {refusal}" for refusal in session.refused[:2])
+        if not session.refused:
+            yield from (f"not in the recording: {miss}" for miss in session.misses[:2])
+
+
+def _task_audit(
+    environment: TaskEnvironment, proof: Proof, reachable: tuple[str, ...], later: tuple[str, ...]
+) -> TaskAudit:
+    assert environment.task, "Only a task with a folder is audited."
+    return TaskAudit(
+        digest=environment.task.digest,
+        image=environment.record.digest,
+        reference=proof.reference,
+        untouched=proof.untouched,
+        solution_output=proof.solution_output,
+        reachable=reachable,
+        later_history=later,
+        agent_downloads=proof.settings.agent_downloads.downloads,
+        check_downloads=proof.settings.check_downloads.downloads,
+        prompt_paths=prompt_paths(environment.task.instruction),
+        services=proof.settings.services,
+        early_exit=proof.early_exit,
+        agent_files=environment.agent_files[:100],
+    )
+
+
+def _search(run: RunEnvironment) -> dict[str, tuple[tuple[str, ...], tuple[str, ...]]]:
+    """For each task, where its answer can be read, and where later git history can."""
+    shared = {
+        f"arm {name}": survey_of(archive.members_of(arm.tar)) for name, arm in run.arms.items()
+    }
+    files = {f"{AGENT_DIR}/{file.path}": file.content for file in run.manifests.agent}
+    shared["the agent's files"] = survey_of([]).model_copy(update={"files": files})
+    by_image, found = defaultdict(list), {}
+    for environment in run.tasks.values():
+        by_image[environment.setup.image.id].append(environment)
+    for image, environments in by_image.items():
+        in_image = survey(run.containers, image)
+        for environment in environments:
+            task, setup = environment.task, environment.setup
+            assert task, "Only a task with a folder is audited."
+            added: Survey = survey_of(archive.members_of(setup.files))
+            places = {"the image": in_image, **shared, "the workspace": added}
+            found[task.name] = (
+                tuple(islice(leaks.reachable(leaks.held_back(task), places), _SHOWN)),
+                tuple(islice(leaks.later_history(places, setup.workdir), _SHOWN)),
             )
-
-    def _arm_files(self) -> dict[str, Survey]:
-        arms = self._bench.arms.items()
-        places = {
-            f"arm {name}": survey_of(archive.unpack(archive.load(arm.tar))) for name, arm in arms
-        }
-        files = {f"{AGENT_DIR}/{file.path}": file.content for file in self._bench.manifests.agent}
-        agent = survey_of([]).model_copy(update={"files": files})
-        return {**places, "the agent's files": agent}
+    return found

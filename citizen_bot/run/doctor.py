@@ -1,6 +1,7 @@
 """Whether this machine can run trials, and what to fix if it cannot."""
 
 import shutil
+import socket
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -16,18 +17,19 @@ from citizen_bot.plan.model import Plan
 from citizen_bot.plan.vendor import VENDOR_APIS
 from citizen_bot.report.page import Headline, Page, Table, Tone, prose, status
 from citizen_bot.run.shard import bind_keys
-from citizen_bot.run.stage import image_for
-from citizen_bot.sandbox import process
-from citizen_bot.sandbox.containers import Spec, Yard
+from citizen_bot.run.task_environment import image_for, variables_of
+from citizen_bot.sandbox.accounts import find_user
+from citizen_bot.sandbox.containers import ContainerManager, ContainerSpec
 from citizen_bot.sandbox.engine import Engine, connect
+from citizen_bot.sandbox.live import Command, LiveContainer, Watch
 from citizen_bot.sandbox.local_image import python_image
-from citizen_bot.sandbox.relay import Relays
+from citizen_bot.sandbox.runtime import RUNTIME_DIR, install_runtime
 
 _GIB = 1 << 30
 _NEEDED_GIB = 2
 _LIMITS = {"MemoryLimit": "memory", "CpuCfsQuota": "CPU", "PidsLimit": "processes"}
 _WORDS: dict[Tone, str] = {"good": "ok", "warning": "note", "bad": "fix"}
-_KNOCK = f"import socket; socket.create_connection(('127.0.0.1', {PORTS['agent']})).recv(1)"
+_KNOCK = f"import socket; print(socket.create_connection(('127.0.0.1', {PORTS['agent']})).recv(1))"
 
 
 class Diagnosis(NamedTuple):
@@ -82,21 +84,22 @@ def _engine(engine: Engine) -> str:
 
 
 def _containers(engine: Engine) -> str:
-    """Starts a relay and a container as a trial would."""
-    image, yard = python_image(engine), Yard(engine, f"doctor-{uuid.uuid4().hex[:12]}")
-    relays = Relays(yard, PORTS.values())
+    """Starts a container as a trial would, and has it connect to this process."""
+    name, containers = python_image(engine), ContainerManager(engine, f"doctor-{uuid.uuid4().hex}")
+    ours, theirs = socket.socketpair()
     try:
-        with (
-            relays.lease({}) as relay,
-            yard.create(Spec(image, ["python3", "-c", _KNOCK], network=relay.network)) as container,
-        ):
-            ran = process.run(container, process.Watch(60, 1 << 16))
+        image = engine.obtain(name)
+        spec = ContainerSpec(image.id, volumes={RUNTIME_DIR: install_runtime(containers, image.id)})
+        root, routes = find_user("", {}, "/root"), {PORTS["agent"]: lambda: theirs}
+        with ours, LiveContainer(containers, spec, disk_mb=64, disk_shares=2) as container:
+            ours.sendall(b"!")
+            knock = Command(["python3", "-c", _KNOCK], variables_of(image), "/", root, routes)
+            ran = container.run(knock, Watch(60, 1 << 16))
     finally:
-        relays.close()
-        yard.sweep()
-    if ran.code != 0:
-        raise PrerequisiteError(f"A container could not reach its relay: {ran.stderr[-200:]}")
-    return f"one started from {image} and reached its relay"
+        containers.remove_all()
+    if ran.stdout.strip() != "b'!'":
+        raise PrerequisiteError(f"A container could not reach the gateway: {ran.stderr[-200:]}")
+    return f"one started from {name} and reached the gateway"
 
 
 def _disk(folders: list[Path]) -> str:

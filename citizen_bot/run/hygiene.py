@@ -9,15 +9,17 @@ from citizen_bot.bundle.held_back import HELD_BACK
 from citizen_bot.core.files import MIB
 from citizen_bot.core.findings import Finding
 from citizen_bot.plan.document import PlanDocument
-from citizen_bot.run.arms import Arm
-from citizen_bot.run.stage import Stage
+from citizen_bot.plan.model import Plan
+from citizen_bot.run.arms import BuiltArm
+from citizen_bot.run.task_environment import TaskEnvironment
 from citizen_bot.sandbox.archive import parents, within
+from citizen_bot.sandbox.runtime import RUNTIME_DIR
 from citizen_bot.sandbox.survey import Survey
-from citizen_bot.tasks.task import Task
 
-# Agents look for these in their home, and in every folder above the one that they work in.
-_AGENT_FILES = [".agents", ".claude", ".claude.json", ".codex", ".config/mini-swe-agent"]
-_AGENT_FILES += [".mcp.json", "AGENTS.md", "CLAUDE.md", "CLAUDE.local.md"]
+# Agents look for these in their home, and in, above and below the folder that they work in.
+AGENT_FILES = [".agents", ".claude", ".claude.json", ".codex", ".config/mini-swe-agent"]
+AGENT_FILES += [".mcp.json", "AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "AGENTS.override.md"]
+_BELOW = re.compile(rf"/(?:{'|'.join(map(re.escape, AGENT_FILES))})(?=/|$)")
 _MANAGED = ("/etc/claude-code", "/etc/codex")
 _REDIRECTS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "MSWEA_GLOBAL_CONFIG_DIR")
 _HOST_FIX = "Use a path inside the container, or one from the top of the repository."
@@ -31,11 +33,13 @@ def host_places(root: Path) -> dict[str, str]:
         for path, what in named.items()
         for form in (path.absolute(), path.resolve())
     }
-    return {path: what for path, what in places.items() if not within(HOME, path)}
+    return {
+        path: what for path, what in places.items() if not within(HOME, path) and path != "/root"
+    }
 
 
 def plan_findings(
-    document: PlanDocument, arms: Mapping[str, Arm], places: Mapping[str, str]
+    document: PlanDocument, arms: Mapping[str, BuiltArm], places: Mapping[str, str]
 ) -> Iterator[Finding]:
     for keys, text in document.tree.texts():
         if keys[0] in ("agent", "components", "image", "selector") and (
@@ -53,33 +57,53 @@ def plan_findings(
                     )
 
 
-def stage_findings(
-    stage: Stage, task: Task | None, seen: Survey, places: Mapping[str, str]
+def agent_files(surveys: Iterable[Survey], workdir: str, home: str) -> tuple[str, ...]:
+    """The files and folders that an agent would load as instructions, skills or settings."""
+    searched = {HOME, home, "", *parents(workdir)}
+    places = [*_MANAGED, *(f"{top}/{name}" for top in searched for name in AGENT_FILES)]
+    below, found = tuple(f"{place}/" for place in places), set()
+    for path in (path for seen in surveys for path in (*seen.files, *seen.links)):
+        if f"{path}/".startswith(below):
+            found.add(next(place for place in places if within(path, place)))
+        elif path.startswith(f"{workdir}/") and (match := _BELOW.search(path, len(workdir))):
+            found.add(path[: match.end()])
+    return tuple(sorted(p for p in found if "/node_modules/" not in p and "-packages/" not in p))
+
+
+def task_findings(
+    environment: TaskEnvironment, plan: Plan, seen: Survey, places: Mapping[str, str]
 ) -> Iterator[Finding]:
+    task, setup = environment.task, environment.setup
     whose = f"Task {task.name}" if task else "The plan's image"
-    workdir = stage.record.workdir
-    variables = [*stage.image.env, *(f"{name}={value}" for name, value in stage.env.items())]
-    inputs = {f"the variable {pair.partition('=')[0]}": pair for pair in variables}
+    inputs = {f"the variable {name}": text for name, text in setup.env.items()}
     if task:
         inputs |= {f"the check's variable {name}": text for name, text in task.check_env.items()}
         inputs["its instruction"] = task.instruction
-    foreign = {p: what for p, what in places.items() if p not in seen.folders and p != workdir}
+    own = (setup.workdir, setup.user.home)
+    foreign = {p: what for p, what in places.items() if p not in seen.folders and p not in own}
     for what, text in inputs.items():
         if named := _named(text, foreign):
             message = f"{whose}: {what} names this machine's {named}"
             yield Finding(rule="host-path", message=message, fix=_HOST_FIX)
-    searched = {HOME, "", *parents(workdir)}
-    brought = seen.under(*_MANAGED, *(f"{top}/{name}" for top in searched for name in _AGENT_FILES))
-    brought += [name for pair in variables if (name := pair.partition("=")[0]) in _REDIRECTS]
-    if brought:
+    if environment.agent_files and not plan.tasks.agent_files:
         yield Finding(
             rule="undeclared-settings",
-            message=f"{whose} brings agent settings that no arm declares: {_some(brought)}",
-            fix="Take them out of the image. If an arm needs them, declare them as a component.",
+            message=f"{whose} brings agent files that no arm declares: "
+            f"{_some(environment.agent_files)}",
+            fix="Set `tasks.agent_files` in the plan: `remove` takes them out of every arm, and "
+            "`keep` gives them to every arm.",
+        )
+    if redirects := [name for name in _REDIRECTS if name in setup.env]:
+        yield Finding(
+            rule="undeclared-settings",
+            message=f"{whose} sets {_some(redirects)}, so the agent would not load its arm",
+            fix="Take the variable out of the image or the task.",
         )
 
 
-def placement_findings(arms: Mapping[str, Arm], seen: Survey, workdir: str) -> Iterator[Finding]:
+def placement_findings(
+    arms: Mapping[str, BuiltArm], seen: Survey, workdir: str
+) -> Iterator[Finding]:
     """Each arm is observed on one image. This shows that it lands the same way on another."""
     for name, arm in arms.items():
         paths = [file.path for file in arm.manifest.files]
@@ -87,7 +111,9 @@ def placement_findings(arms: Mapping[str, Arm], seen: Survey, workdir: str) -> I
             "writes through a link in the image": arm.folders & seen.links.keys(),
             "needs a folder where the image has a file": arm.folders & seen.files.keys(),
             "puts a file in a folder's place": {*seen.folders, workdir, HOME}.intersection(paths),
-            "writes to a reserved place": [p for p in paths if within(p, *HELD_BACK, AGENT_DIR)],
+            "writes to a reserved place": [
+                p for p in paths if within(p, *HELD_BACK, AGENT_DIR, RUNTIME_DIR)
+            ],
         }
         for fault, where in faults.items():
             if where:

@@ -35,9 +35,9 @@ from citizen_bot.plan.judge import Judge
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.schedule import Slot
 from citizen_bot.plan.sources import fetch
-from citizen_bot.run.brakes import Brakes
 from citizen_bot.run.folder import RunFolder
 from citizen_bot.run.journal import RecordWriter
+from citizen_bot.run.scheduler import StopSignals
 from citizen_bot.tasks.task import load_tasks
 
 RETRY_SECONDS = (1.0, 4.0, 15.0, 45.0)  # After the provider's errors. Then judging pauses.
@@ -56,13 +56,13 @@ def judge_shard(
     root: Path,
     gateway: Gateway,
     redactor: Redactor,
-    brakes: Brakes,
+    signals: StopSignals,
 ) -> Halt | None:
     """Call it once every slot has its record. None when nothing is left to judge."""
     plan = folder.document.plan
     if plan.judge is None:
         return None
-    session = _Session(folder, plan.judge, gateway, redactor, brakes)
+    session = _Session(folder, plan.judge, gateway, redactor, signals)
     blind = Blinder(plan, _treatment_texts(plan, root))
     tasks = {task.name: task.instruction for task in load_tasks(folder.document, root)}
     for record in folder.records(slots):
@@ -88,7 +88,7 @@ class _Session:
     judge: Judge
     gateway: Gateway
     redactor: Redactor
-    brakes: Brakes
+    signals: StopSignals
     cases: dict[int, tuple[Start, Case]] = field(default_factory=dict)
     _tries: dict[tuple[int, Question], list[Judgment]] = field(
         default_factory=lambda: defaultdict(list)
@@ -126,7 +126,7 @@ class _Session:
             return (queue.popleft(), datetime.now(UTC)) if queue and self._may_go_on() else None
 
     def _may_go_on(self) -> bool:
-        return not (self._halt or self.brakes.drain.is_set() or self.brakes.cancel.is_set())
+        return not (self._halt or self.signals.drain.is_set() or self.signals.cancel.is_set())
 
     def _settle(self, key: tuple[int, Question], at: datetime) -> None:
         tries, waits = self._tries[key], list(RETRY_SECONDS)
@@ -136,7 +136,7 @@ class _Session:
             tries.append(read_judgment(self.folder.path, asking, self.gateway.prices))
             if not tries[-1].replied:
                 if waits and (status in (200, 408, 429) or status >= 500):
-                    self.brakes.drain.wait(waits.pop(0))
+                    self.signals.drain.wait(waits.pop(0))
                 else:
                     self._halt = self._halt or self._halt_for(asking)
             if is_settled(tries) or not self._may_go_on():

@@ -1,4 +1,4 @@
-"""Whether a task's answer can be read from inside an arm, and whether its check needs a network."""
+"""Whether a task's answer can be read from inside an arm."""
 
 import hashlib
 import re
@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from citizen_bot.bundle.held_back import HELD_BACK
-from citizen_bot.core.files import MIB
 from citizen_bot.core.hashing import file_digest
 from citizen_bot.plan.tree import Entry, entries
-from citizen_bot.sandbox import runner_files
+from citizen_bot.run.steering import is_runner_setting
 from citizen_bot.sandbox.archive import within
 from citizen_bot.sandbox.history import Repository
 from citizen_bot.sandbox.survey import Survey
@@ -19,15 +18,6 @@ _MIN_BYTES = 16  # A shorter file is the same as some other by chance.
 # Tests often keep their own copy of an input or a setting that the agent is meant to see.
 _SHARED = re.compile(
     r"(?i)(?!.*(answer|expect|gold|solution)).*\.(csv|tsv|txt|jsonl?|ya?ml|xml|md|log|db|sqlite|parquet|png|jpe?g|pdf|bin|dat)"
-)
-_DOWNLOAD = re.compile(
-    r"""\b(?:
-      (?:apt|apt-get|apk|yum|dnf|conda|gem|cargo)\s+(?:-\S+\s+)*(?:install|update|add)\b
-    | (?:pip3?|pipx|uv\s+tool|go)\s+install\b(?!.*(?:--no-index|\s-e\s|\s\.|\s/))
-    | (?:uvx|uv\s+add|(?:npm|pnpm|yarn)\s+(?:install|add|i))\s+(?!.*--offline)\S
-    | (?:curl|wget|git\s+clone)\s.*https?://(?!localhost|127\.|0\.0\.0\.0|\$)
-    )""",
-    re.VERBOSE,
 )
 
 
@@ -77,21 +67,9 @@ def later_history(places: Mapping[str, Survey], workdir: str) -> Iterator[str]:
             )
 
 
-def downloads(task: Task) -> Iterator[str]:
-    for entry in entries(task.path / "tests"):
-        if entry.name.endswith(".sh") and entry.kind != "link":
-            with entry.path.open(errors="replace", encoding="utf-8") as script:
-                lines = script.read(MIB).splitlines()
-            for number, line in enumerate(lines, 1):
-                words = line.strip()
-                if not words.startswith(("#", "echo ")) and _DOWNLOAD.search(words[:1000]):
-                    yield f"tests/{entry.name}:{number}: {words[:100]}"
-
-
 def _may_be_seen(entry: Entry) -> bool:
     name = entry.path.name
-    is_setting = runner_files.steers(f"/{name}") or runner_files.is_mixed(name)
-    return is_setting or name == "__init__.py" or bool(_SHARED.fullmatch(entry.name))
+    return is_runner_setting(name) or name == "__init__.py" or bool(_SHARED.fullmatch(entry.name))
 
 
 def _blob_id(entry: Entry) -> str:

@@ -10,7 +10,7 @@ _LOG_SECONDS = 15  # Between lines, where there is no terminal to redraw.
 
 
 class Progress:
-    def __init__(self, total: int) -> None:
+    def __init__(self, total: int = 0) -> None:
         self._total = total
         self._console = Console(stderr=True, highlight=False, markup=False)
         self._bar = progress.Progress(
@@ -24,6 +24,7 @@ class Progress:
         )
         self._task = self._bar.add_task("", total=None)
         self._logged = (0.0, "")
+        self._counted = time.monotonic()
         self._notes: list[str] = []
 
     def __enter__(self) -> Self:
@@ -39,6 +40,14 @@ class Progress:
         self._bar.update(self._task, description=description)
         if self._bar.disable:
             self._console.print(description)
+
+    def count(self, what: str, done: int, total: int) -> None:
+        """For the steps before the trials. Without a terminal, only a slow one prints."""
+        line = f"{what}: {done}/{total}"
+        self._bar.update(self._task, description=line, completed=done, total=total)
+        if self._bar.disable and time.monotonic() - self._counted > _LOG_SECONDS:
+            self._console.print(line)
+            self._counted = time.monotonic()
 
     def note(self, text: str) -> None:
         """Shown at the next update, so that a signal handler may call this."""

@@ -15,6 +15,7 @@ from citizen_bot.bundle.record import Channel
 from citizen_bot.bundle.run import Stop, StopReason, Ticket
 from citizen_bot.core.errors import CheckFailedError, PrerequisiteError
 from citizen_bot.core.files import write_model
+from citizen_bot.core.findings import errors
 from citizen_bot.core.prices import PriceTable
 from citizen_bot.core.redaction import Redactor, secret_values
 from citizen_bot.gateway.keys import Route, bind_key
@@ -25,13 +26,12 @@ from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.schedule import Slot, deal, schedule, stage_of
 from citizen_bot.plan.vendor import ModelSpec
-from citizen_bot.run.brakes import brakes_on_signals
+from citizen_bot.run.executors import open_executor
 from citizen_bot.run.folder import STOP, RunFolder, keep_inputs, spent_usd, stored
 from citizen_bot.run.journal import close_open_records, locked
 from citizen_bot.run.judging import judge_shard
 from citizen_bot.run.progress import Progress
-from citizen_bot.run.rigs import open_rig
-from citizen_bot.run.runner import PAUSE_AFTER, Runner
+from citizen_bot.run.scheduler import PAUSE_AFTER, Scheduler, stop_on_signals
 from citizen_bot.tasks.manifest import TaskManifest, task_manifest
 
 
@@ -80,23 +80,33 @@ def run_shard(shard: Shard, admit: Callable[[], Ticket], environ: Mapping[str, s
     with (
         locked(run_dir),
         Progress(len(slots)) as progress,
-        open_rig(document, root, run_dir, {slot.task for slot in slots}, redactor) as rig,
+        open_executor(
+            document,
+            root,
+            run_dir,
+            {slot.task for slot in slots},
+            redactor,
+            environ,
+            progress.count,
+        ) as executor,
     ):
         close_open_records(run_dir)
         check_routes(routes)
         progress.step("Auditing tasks and arms")
-        audit = rig.audit()
-        if findings := audit.findings(document.plan.tasks.reward):
-            raise CheckFailedError("The audit failed, so nothing was started.", findings)
-        keep_inputs(run_dir, document, tasks, rig.manifests, audit, redactor)
-        with brakes_on_signals(progress.note) as brakes:
+        audited = executor.audit()
+        if faults := errors(audited.findings):
+            raise CheckFailedError("The audit failed, so nothing was started.", faults)
+        for warning in audited.findings:
+            progress.note(str(warning))
+        keep_inputs(run_dir, document, tasks, executor.manifests, audited.audit, redactor)
+        with stop_on_signals(progress.note) as signals:
             folder = RunFolder(run_dir, document, admit(), shard.number)
             write_model(run_dir / index.TICKET, folder.ticket)
             purse = _purse(shard, folder.ticket)
             (run_dir / STOP).unlink(missing_ok=True)
             with Gateway(document.plan, routes, purse, root) as gateway:
-                runner = Runner(folder, rig.perform, gateway, redactor, brakes)
-                return _attempt_all(runner, root, tasks, slots, progress)
+                scheduler = Scheduler(folder, executor.run_trial, gateway, redactor, signals)
+                return _attempt_all(scheduler, root, tasks, slots, progress)
 
 
 def _purse(shard: Shard, ticket: Ticket) -> Purse:
@@ -109,20 +119,22 @@ def _purse(shard: Shard, ticket: Ticket) -> Purse:
 
 
 def _attempt_all(
-    runner: Runner, root: Path, tasks: TaskManifest, slots: list[Slot], progress: Progress
+    scheduler: Scheduler, root: Path, tasks: TaskManifest, slots: list[Slot], progress: Progress
 ) -> Stop:
-    folder, purse = runner.folder, runner.gateway.purse
+    folder, purse = scheduler.folder, scheduler.gateway.purse
     before = len(slots) - len(folder.missing(slots))
     _collect_garbage_promptly()
 
     def tick() -> None:
-        progress.trials(before + runner.finished, purse.spent_usd, purse.cap_usd)
+        progress.trials(before + scheduler.finished, purse.spent_usd, purse.cap_usd)
 
     try:
-        stop = _stages(runner, tasks, slots, tick)
+        stop = _stages(scheduler, tasks, slots, tick)
         if stop.finished and folder.document.plan.judge:
             progress.step("Judging")
-            halt = judge_shard(folder, slots, root, runner.gateway, runner.redactor, runner.brakes)
+            halt = judge_shard(
+                folder, slots, root, scheduler.gateway, scheduler.redactor, scheduler.signals
+            )
             stop = _stop(folder, *halt) if halt else stop
     except OSError as error:
         with suppress(OSError):
@@ -145,18 +157,18 @@ def _collect_garbage_promptly() -> None:
 
 
 def _stages(
-    runner: Runner, tasks: TaskManifest, slots: list[Slot], tick: Callable[[], None]
+    scheduler: Scheduler, tasks: TaskManifest, slots: list[Slot], tick: Callable[[], None]
 ) -> Stop:
     """A fixed design has one stage; a sequential one looks at its rule after each."""
-    folder, plan = runner.folder, runner.folder.document.plan
+    folder, plan = scheduler.folder, scheduler.folder.document.plan
     stage = stage_of(plan, tasks.names)
     done: list[Slot] = []
     for _, group in groupby(slots, lambda slot: stage[slot.task]):
         if done and _rule_stops(folder, tasks, done):
             return _stop(folder, "rule")
         done += group
-        if not runner.run(folder.missing(done), tick):
-            return _early_stop(runner)
+        if not scheduler.run(folder.missing(done), tick):
+            return _early_stop(scheduler)
     return _stop(folder, "complete")
 
 
@@ -167,13 +179,13 @@ def _rule_stops(folder: RunFolder, tasks: TaskManifest, done: list[Slot]) -> boo
     return bool(look(plan, tasks, [derive_row(record, plan) for record in folder.records(done)]))
 
 
-def _early_stop(runner: Runner) -> Stop:
-    folder, purse = runner.folder, runner.gateway.purse
+def _early_stop(scheduler: Scheduler) -> Stop:
+    folder, purse = scheduler.folder, scheduler.gateway.purse
     if purse.exhausted:
         detail = f"the next request's worst case did not fit the budget of ${purse.cap_usd:,.2f}"
         return _stop(folder, "budget", detail).model_copy(update={"budget_usd": purse.cap_usd})
-    if runner.paused_at:
-        (record,) = folder.records([runner.paused_at])
+    if scheduler.paused_at:
+        (record,) = folder.records([scheduler.paused_at])
         row = derive_row(record, folder.document.plan)
         detail = f"{PAUSE_AFTER} attempts in a row had errors, lastly {row.outcome}: {row.detail}"
         return _stop(folder, "paused", detail)

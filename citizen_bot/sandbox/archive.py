@@ -15,10 +15,9 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-USER = 1000  # The user and group of everything that runs in a container.
 END = bytes(2 * tarfile.BLOCKSIZE)
 _CHUNK = 1 << 18
-_EPOCH = 946684800  # A fixed time, so that equal files give equal archives.
+EPOCH = 946684800  # A fixed time, so that equal files give equal archives.
 
 
 class Member(NamedTuple):
@@ -28,27 +27,27 @@ class Member(NamedTuple):
 
 def _header(path: str, kind: bytes, mode: int, owner: int) -> tarfile.TarInfo:
     info = tarfile.TarInfo(path)
-    info.type, info.mode, info.mtime, info.uid, info.gid = kind, mode, _EPOCH, owner, owner
+    info.type, info.mode, info.mtime, info.uid, info.gid = kind, mode, EPOCH, owner, owner
     return info
 
 
-def folder(path: str, owner: int = USER, mode: int = 0o755) -> Member:
+def folder(path: str, owner: int = 0, mode: int = 0o755) -> Member:
     return Member(_header(path, tarfile.DIRTYPE, mode, owner))
 
 
-def file(path: str, data: bytes, owner: int = USER, mode: int = 0o644) -> Member:
+def file(path: str, data: bytes, owner: int = 0, mode: int = 0o644) -> Member:
     info = _header(path, tarfile.REGTYPE, mode, owner)
     info.size = len(data)
     return Member(info, io.BytesIO(data))
 
 
-def link(path: str, target: str, owner: int = USER) -> Member:
+def link(path: str, target: str, owner: int = 0) -> Member:
     info = _header(path, tarfile.SYMTYPE, 0o777, owner)
     info.linkname = target
     return Member(info)
 
 
-def copy(source: Path, path: str, owner: int = USER) -> Iterator[Member]:
+def copy(source: Path, path: str, owner: int = 0) -> Iterator[Member]:
     """One file or link of this machine, with nothing of its owner or time."""
     if source.is_symlink():
         yield link(path, str(source.readlink()), owner)
@@ -61,10 +60,10 @@ def copy(source: Path, path: str, owner: int = USER) -> Iterator[Member]:
         yield Member(info, content)
 
 
-def owned(members: Iterable[Member]) -> Iterator[Member]:
-    """The same files, as the container's user's own."""
+def owned(members: Iterable[Member], uid: int, gid: int) -> Iterator[Member]:
+    """The same files, as that user's own."""
     for member in members:
-        member.info.uid = member.info.gid = USER
+        member.info.uid, member.info.gid = uid, gid
         member.info.uname = member.info.gname = ""
         yield member
 
@@ -115,6 +114,11 @@ def save(members: Iterable[Member], path: Path) -> Path:
 def load(path: Path) -> Iterator[bytes]:
     with path.open("rb") as saved:
         yield from chunks(saved)
+
+
+def members_of(path: Path) -> Iterator[Member]:
+    """The members of an archive that `save` wrote."""
+    return unpack(load(path))
 
 
 def batched(pieces: Iterable[bytes]) -> Iterator[bytes]:

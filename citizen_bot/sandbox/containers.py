@@ -3,23 +3,31 @@
 import posixpath
 import socket
 import struct
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from docker.types import ContainerConfig, Healthcheck, LogConfig, Mount
 
 from citizen_bot.sandbox import archive
-from citizen_bot.sandbox.archive import USER, Member
+from citizen_bot.sandbox.archive import Member
 from citizen_bot.sandbox.engine import Engine, EngineError, GoneError, calling
 
 RUN_LABEL = "citizen-bot.run"
-_HOSTNAME = "sandbox"
+HOSTNAME = "sandbox"
+# Docker's defaults, which package managers and servers need, less raw sockets and device files.
+_CAPABILITIES = [
+    *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE"),
+    *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
+]
 _STREAM_HEADER = struct.Struct("!B3xI")
 _CHUNK = 1 << 18
 _REMOVAL_SECONDS = 60
+_REMOVERS = 4
 
 
 class Resources(NamedTuple):
@@ -28,24 +36,15 @@ class Resources(NamedTuple):
     processes: int = 512
 
 
-class Spec(NamedTuple):
+class ContainerSpec(NamedTuple):
+    """What a container is made from. Each has a loopback interface and no other network."""
+
     image: str
     argv: Sequence[str] = ("never-started",)
     env: Mapping[str, str] = MappingProxyType({})
-    workdir: str = "/"
     resources: Resources = Resources()
-    network: str | None = None  # Docker's network mode. With None, a loopback and nothing else.
     volumes: Mapping[str, str] = MappingProxyType({})  # Names by path.
     read_only_volumes: bool = True
-    emptied: Sequence[str] = ()  # Folders that start empty, whatever the image has there.
-    stdin: bool = False
-
-
-def hosts_file() -> Iterator[bytes]:
-    """For a container with no network mode, where Docker does not say what localhost is."""
-    return archive.pack(
-        [archive.file("/etc/hosts", f"127.0.0.1 localhost {_HOSTNAME}\n".encode(), 0)]
-    )
 
 
 class Streams:
@@ -65,6 +64,10 @@ class Streams:
                 descriptor, size = _STREAM_HEADER.unpack(header)
                 yield descriptor, self._reader.read(size)
 
+    def set_timeout(self, seconds: float | None) -> None:
+        """The output counts as ended if nothing arrives for this long."""
+        self._socket.settimeout(seconds)
+
     def write(self, data: bytes) -> None:
         self._socket.sendall(data)
 
@@ -82,7 +85,7 @@ class Container:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(EngineError):  # The run's last sweep tries again, and reports.
+        with suppress(EngineError):  # The run's end tries again, and reports.
             self.remove()
 
     def put(self, *tars: Iterable[bytes]) -> None:
@@ -110,17 +113,6 @@ class Container:
         with calling("compare a container with its image"):
             return {change["Path"] for change in self._api.diff(self.id) or ()}
 
-    @contextmanager
-    def snapshot(self) -> Iterator[str]:
-        """An image of the container's files. It inherits the run's label."""
-        with calling("snapshot a container"):
-            image = self._api.commit(self.id)["Id"]
-        try:
-            yield image
-        finally:
-            with suppress(EngineError), calling("remove a snapshot"):
-                self._api.remove_image(image, noprune=True)
-
     def attach(self) -> Streams:
         wanted = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
         with calling("attach to a container"):
@@ -130,31 +122,10 @@ class Container:
         with calling("start a container"):
             self._api.start(self.id)
 
-    def wait(self) -> int:
-        with calling("wait for a container"):
-            return int(self._api.wait(self.id)["StatusCode"])
-
-    def execute(self, argv: Sequence[str], env: Mapping[str, str]) -> tuple[str, Streams]:
-        """Starts one more process in a running container."""
-        with calling("run a command in a container"):
-            process = self._api.exec_create(self.id, list(argv), environment=dict(env))["Id"]
-            return process, Streams(self._api.exec_start(process, socket=True))
-
-    def wait_for(self, process: str) -> int:
-        with calling("wait for a command in a container"):
-            while (code := self._api.exec_inspect(process)["ExitCode"]) is None:
-                time.sleep(0.005)
-        return int(code)
-
     def kill(self) -> None:
         """Ends every process in it, if any is left."""
         with suppress(EngineError), calling("kill a container"):
             self._api.kill(self.id)
-
-    def ran_out_of_memory(self) -> bool:
-        with suppress(EngineError), calling("inspect a container"):
-            return bool(self._api.inspect_container(self.id)["State"]["OOMKilled"])
-        return False
 
     def remove(self) -> None:
         deadline = time.monotonic() + _REMOVAL_SECONDS
@@ -169,15 +140,18 @@ class Container:
                 time.sleep(0.05)  # A killed runner's last call is still being served.
 
 
-class Yard:
-    """All that one run has on the engine."""
+class ContainerManager:
+    """Makes one run's containers and volumes, and removes them."""
 
     def __init__(self, engine: Engine, run_id: str) -> None:
         self.engine = engine
         self.label = f"{RUN_LABEL}={run_id}"
         self._labels = {RUN_LABEL: run_id}
+        self._removals: set[Future[None]] = set()
+        self._remover = ThreadPoolExecutor(_REMOVERS, "remove")
+        self._backlog = threading.Semaphore(_REMOVERS)
 
-    def create(self, spec: Spec) -> Container:
+    def create(self, spec: ContainerSpec) -> Container:
         api = self.engine.api
         # Not api.create_container, which copies the host's proxy settings into the environment.
         config = ContainerConfig(
@@ -186,11 +160,11 @@ class Yard:
             list(spec.argv[1:]),
             entrypoint=list(spec.argv[:1]),
             environment=dict(spec.env),
-            working_dir=spec.workdir,
-            user=f"{USER}:{USER}",
-            hostname=None if spec.network not in (None, "none") else _HOSTNAME,
-            stdin_open=spec.stdin,
-            network_disabled=spec.network is None,  # Starts in half the time of mode "none".
+            working_dir="/",
+            user="0:0",
+            hostname=HOSTNAME,
+            stdin_open=True,
+            network_disabled=True,  # Starts in half the time of mode "none".
             healthcheck=Healthcheck(test=["NONE"]),
             labels=self._labels,
             host_config=self._host_config(spec),
@@ -199,35 +173,39 @@ class Yard:
             created = api.create_container_from_config(config)  # type: ignore[no-untyped-call]
         return Container(self.engine, created["Id"])
 
-    def _host_config(self, spec: Spec) -> Any:
-        named = [
-            Mount(path, name, read_only=spec.read_only_volumes, no_copy=True)
-            for path, name in spec.volumes.items()
-        ]
-        emptied = [Mount(path, None, no_copy=True, labels=self._labels) for path in spec.emptied]
-        own_network = spec.network == "none"  # Then Docker would copy in the host's resolver.
+    def _host_config(self, spec: ContainerSpec) -> Any:
         return self.engine.api.create_host_config(
-            network_mode=spec.network or "none",
-            dns=["127.0.0.1"] if own_network else None,
-            dns_search=["."] if own_network else None,
-            extra_hosts={_HOSTNAME: "127.0.0.1"} if own_network else None,
+            network_mode="none",
             cap_drop=["ALL"],
+            cap_add=_CAPABILITIES,
             security_opt=["no-new-privileges"],
-            init=True,
+            init=False,  # The supervisor must be the first process, which nothing inside can kill.
             nano_cpus=int(min(spec.resources.cpus, self.engine.info["NCPU"]) * 1e9),
             mem_limit=spec.resources.memory_mb << 20,
             memswap_limit=spec.resources.memory_mb << 20,
             pids_limit=spec.resources.processes,
             log_config=LogConfig(type="none"),  # Or transcripts would reach disk unredacted.
-            mounts=named + emptied,
+            mounts=[
+                Mount(path, name, read_only=spec.read_only_volumes, no_copy=True)
+                for path, name in spec.volumes.items()
+            ],
         )
 
     def volume(self) -> str:
         with calling("create a volume"):
             return str(self.engine.api.create_volume(labels=self._labels)["Name"])
 
-    def sweep(self) -> None:
-        """Removes this run's containers, volumes and snapshots, and no others."""
+    def remove_later(self, container: Container) -> None:
+        """Returns at once unless removals are falling behind, so the next trial need not wait."""
+        self._backlog.acquire()
+        removal = self._remover.submit(container.__exit__)
+        self._removals.add(removal)
+        removal.add_done_callback(self._removals.discard)
+        removal.add_done_callback(lambda _: self._backlog.release())
+
+    def remove_all(self) -> None:
+        """Removes this run's containers and volumes, and no others."""
+        wait(self._removals.copy())
         api = self.engine.api
         ours: dict[str, Any] = {"label": self.label}
         with calling("remove what the run left"):
@@ -236,5 +214,3 @@ class Yard:
             for found in api.volumes(ours)["Volumes"] or ():
                 with suppress(GoneError), calling("remove a volume"):
                     api.remove_volume(found["Name"], force=True)
-            for image in api.images(quiet=True, filters=ours):
-                api.remove_image(image, noprune=True)

@@ -1,5 +1,7 @@
 """The Docker engine and its images."""
 
+import shutil
+import subprocess
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -16,6 +18,7 @@ import urllib3
 from citizen_bot.core.errors import CheckFailedError, PrerequisiteError
 
 _CONNECT_SECONDS = 20
+_LOG_LINES = 20
 _CALL_SECONDS = 900  # Copying a large workspace is one call.
 
 
@@ -25,6 +28,10 @@ class EngineError(PrerequisiteError):
 
 class GoneError(EngineError):
     """The container, image or path does not exist."""
+
+
+class BuildError(CheckFailedError):
+    """A Dockerfile did not build. The message is the end of the build's log."""
 
 
 @contextmanager
@@ -48,6 +55,8 @@ class LocalImage(NamedTuple):
     digests: tuple[str, ...]  # Those that registries know it by.
     workdir: str
     env: tuple[str, ...]  # NAME=value
+    user: str  # As its USER line gives it. Empty for root.
+    entrypoint: tuple[str, ...]
 
 
 class Engine:
@@ -71,6 +80,8 @@ class Engine:
             tuple(known.partition("@")[2] for known in found.get("RepoDigests") or ()),
             config.get("WorkingDir") or "",
             tuple(config.get("Env") or ()),
+            config.get("User") or "",
+            tuple(config.get("Entrypoint") or ()),
         )
 
     def obtain(self, name: str) -> LocalImage:
@@ -105,28 +116,48 @@ class Engine:
             )
         return self.obtain(f"{name.partition('@')[0]}@{digest}")
 
-    def build(self, context: Path, whose: str, tag: str, timeout: float) -> LocalImage:
-        log: deque[str] = deque(maxlen=20)
-        deadline = time.monotonic() + timeout
-        with calling(f"build the image of {whose}"):
-            steps = self.api.build(
-                str(context),
-                tag=tag,
-                forcerm=True,
-                rm=True,
-                decode=True,
-                timeout=int(timeout) + 1,
-                use_config_proxy=False,  # By default the host's proxy settings are copied in.
-            )
-            for step in steps:
-                log.append(step.get("stream", ""))
-                late = time.monotonic() > deadline and f"it took over {timeout:g} s"
-                if problem := step.get("error") or late:
-                    raise CheckFailedError(
-                        f"{''.join(log)}The Dockerfile of {whose} did not build: {problem}. "
-                        "Correct it, or exclude the task in the plan."
-                    )
+    def build(self, context: Path, tag: str, timeout: float) -> LocalImage:
+        """Builds a folder's Dockerfile, with BuildKit where buildx is installed.
+
+        Raises:
+            BuildError: The build failed or took longer than `timeout` seconds.
+        """
+        if self._buildx:
+            _build_with_buildx(self._buildx, context, tag, timeout)
+        else:
+            self._build_classic(context, tag, timeout)
         return self.obtain(tag)
+
+    @cached_property
+    def _buildx(self) -> list[str] | None:
+        for command in (["docker", "buildx"], ["docker-buildx"]):
+            if shutil.which(command[0]):
+                tried = subprocess.run([*command, "version"], capture_output=True, check=False)
+                if tried.returncode == 0:
+                    return command
+        return None
+
+    def _build_classic(self, context: Path, tag: str, timeout: float) -> None:
+        log: deque[str] = deque(maxlen=_LOG_LINES)
+        deadline = time.monotonic() + timeout
+        try:
+            with calling("build the image"):
+                steps = self.api.build(
+                    str(context),
+                    tag=tag,
+                    forcerm=True,
+                    rm=True,
+                    decode=True,
+                    timeout=int(timeout) + 1,
+                    use_config_proxy=False,  # By default the host's proxy settings are copied in.
+                )
+                for step in steps:
+                    log.append(step.get("stream", ""))
+                    late = time.monotonic() > deadline and f"It took over {timeout:g} s"
+                    if problem := step.get("error") or late:
+                        raise BuildError(f"{''.join(log)}{problem}")
+        except EngineError as error:  # Such as a line that this builder cannot parse.
+            raise BuildError(f"{error.message} (buildx, for BuildKit, is not installed)") from error
 
     def load(self, tag: str, tar: Iterable[bytes], changes: list[str]) -> None:
         """Makes an image of one layer from a tar of its files."""
@@ -135,6 +166,25 @@ class Engine:
             answer = self.api.import_image_from_data(tar, repository, version, changes)
         if not self.find(tag):
             raise EngineError(f"Docker could not import the image {tag}: {answer}")
+
+
+def _build_with_buildx(buildx: list[str], context: Path, tag: str, timeout: float) -> None:
+    # Attestations hold a timestamp, so each build would give another image ID.
+    options = ["--load", "--progress=plain", "--provenance=false", "--tag", tag]
+    try:
+        built = subprocess.run(
+            [*buildx, "build", *options, str(context)],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=timeout,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise BuildError(f"It took over {timeout:g} s") from None
+    if built.returncode:
+        raise BuildError(
+            "\n".join(built.stderr.decode(errors="replace").splitlines()[-_LOG_LINES:])
+        )
 
 
 def connect() -> Engine:

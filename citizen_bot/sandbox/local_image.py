@@ -1,4 +1,4 @@
-"""A small image with Python and a shell, for the relay and the demo.
+"""A small image with Python and a shell, for the supervisor and the demo.
 
 On Linux it is made from the running interpreter and its libraries, with no pull and no root.
 """

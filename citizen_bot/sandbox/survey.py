@@ -12,7 +12,7 @@ from citizen_bot.core.hashing import digest, file_digest
 from citizen_bot.core.model import Model
 from citizen_bot.sandbox import accounts, archive
 from citizen_bot.sandbox.archive import Member
-from citizen_bot.sandbox.containers import Spec, Yard
+from citizen_bot.sandbox.containers import ContainerManager, ContainerSpec
 from citizen_bot.sandbox.history import Histories, Repository
 
 _KEPT_SECONDS = 30 * 24 * 3600
@@ -23,6 +23,7 @@ class Survey(Model):
     folders: frozenset[str]
     files: dict[str, str]  # Digests by path.
     links: dict[str, str]
+    modes: dict[str, int]  # Of the files that are not 644 and the folders that are not 755.
     repositories: tuple[Repository, ...]
     accounts: dict[str, str]  # The text of the account files. One that is absent is empty.
 
@@ -42,11 +43,11 @@ class Survey(Model):
         return path
 
 
-def survey(yard: Yard, image_id: str) -> Survey:
+def survey(containers: ContainerManager, image_id: str) -> Survey:
     kept = cache_dir() / "surveys" / f"{image_id.removeprefix('sha256:')}.json"
     with suppress(OSError, ValueError):
         return Survey.model_validate_json(kept.read_bytes())
-    with yard.create(Spec(image_id)) as container:
+    with containers.create(ContainerSpec(image_id)) as container:
         found = survey_of(container.export())
     write_atomically(kept, found.model_dump_json().encode())
     for other in kept.parent.iterdir():
@@ -58,15 +59,18 @@ def survey(yard: Yard, image_id: str) -> Survey:
 
 def survey_of(members: Iterable[Member]) -> Survey:
     folders, files, links = set(), dict[str, str](), {}
+    modes: dict[str, int] = {}
     histories, texts = Histories(), dict.fromkeys(accounts.FILES, "")
     for info, content in members:
-        path = _printable(info.name)
+        path = printable(info.name)
+        if not info.issym() and info.mode & 0o7777 != (0o755 if info.isdir() else 0o644):
+            modes[path] = info.mode & 0o7777
         if info.isdir():
             folders.add(path)
         elif info.issym():
-            links[path] = _printable(info.linkname)
+            links[path] = printable(info.linkname)
         elif info.islnk():
-            files[path] = files.get(_printable(info.linkname), "")
+            files[path] = files.get(printable(info.linkname), "")
         elif content and path in texts and info.size <= MIB:
             data = content.read()
             files[path], texts[path] = digest(data), data.decode(errors="replace")
@@ -79,6 +83,7 @@ def survey_of(members: Iterable[Member]) -> Survey:
         folders=frozenset(folders),
         files=files,
         links=links,
+        modes=modes,
         repositories=histories.read(),
         accounts={} if "/etc" in links else known,
     )
@@ -91,5 +96,6 @@ def content_digest(content: IO[bytes]) -> str:
     return f"sha256:{hashed.hexdigest()}"
 
 
-def _printable(path: str) -> str:
+def printable(path: str) -> str:
+    """A path as JSON can hold it: bytes that are not UTF-8 become question marks."""
     return path.encode(errors="replace").decode()

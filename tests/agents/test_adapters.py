@@ -8,8 +8,8 @@ from citizen_bot.agents.registry import adapter_for
 from citizen_bot.core.errors import InputError
 from citizen_bot.plan.model import Agent, Component
 from citizen_bot.plan.vendor import ModelSpec
-from citizen_bot.run.ending import Facts, exit_of
-from citizen_bot.sandbox.process import Ran
+from citizen_bot.run.trial import EndingFacts, exit_of
+from citizen_bot.sandbox.live import CommandResult
 
 CLAUDE = adapter_for("claude-code")
 AGENT = Agent(name="claude-code", version="2.1.0")
@@ -96,6 +96,8 @@ def test_an_instruction_is_never_an_option(agent):
 
 
 def test_a_result_too_large_for_a_record_is_a_crash_that_says_so():
-    ran = Ran(0, None, 1, lines(INIT, RESULT | {"is_error": True, "result": "x" * (5 << 20)}), "")
-    ended = exit_of(Facts(ran), SimpleNamespace(agent=AGENT), SimpleNamespace(components=[]))
+    ran = CommandResult(
+        0, None, 1, lines(INIT, RESULT | {"is_error": True, "result": "x" * (5 << 20)}), ""
+    )
+    ended = exit_of(EndingFacts(ran), SimpleNamespace(agent=AGENT), SimpleNamespace(components=[]))
     assert (ended.ending, ended.detail) == ("crash", "exit code 0: its result is larger than 4 MiB")

@@ -5,14 +5,14 @@ import threading
 from types import SimpleNamespace
 
 from citizen_bot.demo.scripted import ScriptedModel
-from citizen_bot.run.rigs import run_id
+from citizen_bot.run.environment import run_id
 from citizen_bot.verifier.verify import verify
-from tests.support.bench import left_by
 from tests.support.command import spawn
 from tests.support.experiment import Experiment, end, solves, wait_until
 from tests.support.faults import PATIENCE
 from tests.support.github.campaign import SHARD, Dispatch
 from tests.support.github.fake import step
+from tests.support.trials import left_by
 
 
 def test_a_killed_shard_is_published_and_resumed_with_every_attempt_once(

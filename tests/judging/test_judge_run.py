@@ -6,7 +6,7 @@ from citizen_bot.bundle.judgments import spent_on_judging
 from citizen_bot.demo.scripted import Turn
 from citizen_bot.gateway.purse import Purse
 from citizen_bot.run import judging
-from citizen_bot.run.brakes import Brakes
+from citizen_bot.run.scheduler import StopSignals
 from citizen_bot.verifier.verify import verify
 from tests.support.faults import Fail
 from tests.support.judging import (
@@ -79,14 +79,14 @@ def test_its_cost_is_inside_the_budget_and_outside_the_arms(tmp_path):
 
 
 def test_a_resume_asks_only_what_is_open(tmp_path):
-    run, brakes, count = small_run(tmp_path, answer=numbered), Brakes(), itertools.count(1)
+    run, signals, count = small_run(tmp_path, answer=numbered), StopSignals(), itertools.count(1)
 
     def interrupting(conversation):
         if next(count) == 5:
-            brakes.drain.set()
+            signals.drain.set()
         return scripted_judge()(conversation)
 
-    assert run.judge(interrupting, brakes=brakes)[0].reason == "interrupted"
+    assert run.judge(interrupting, signals=signals)[0].reason == "interrupted"
     before = asked(run)
     assert run.judge() == [None]
     assert len(before) == 5

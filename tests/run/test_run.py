@@ -9,11 +9,11 @@ import pytest
 from citizen_bot import verify
 from citizen_bot.core.prices import Usage
 from citizen_bot.demo.scripted import Call, ScriptedModel, Turn
-from tests.support.bench import KEY
 from tests.support.experiment import SOLVE, Experiment, rows_of, solves
 from tests.support.faults import PATIENCE, Cut, Fail, FaultyModel, Hold
 from tests.support.kills import kill_and_resume
 from tests.support.plans import write_task
+from tests.support.trials import KEY
 
 TIMES = ("started_at", "finished_at", "agent_seconds")
 

@@ -1,4 +1,4 @@
-"""The tunnel's framing, and a real relay between a container and this process."""
+"""The tunnel's framing, and a real tunnel between a container and this process."""
 
 import hashlib
 import io
@@ -10,11 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from citizen_bot.sandbox import process, tunnel
-from citizen_bot.sandbox.containers import Spec, Yard
-from citizen_bot.sandbox.relay import Relays
+from citizen_bot.sandbox import tunnel
+from citizen_bot.sandbox.accounts import find_user
+from citizen_bot.sandbox.containers import ContainerManager, ContainerSpec
+from citizen_bot.sandbox.live import Command, LiveContainer, Watch
+from citizen_bot.sandbox.runtime import RUNTIME_DIR, install_runtime
 
-FRAMES = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 2**32 - 1), st.binary()))
+FRAMES = st.lists(st.tuples(st.integers(0, tunnel.RESULT), st.integers(0, 2**32 - 1), st.binary()))
 CLIENT = """
 import hashlib, socket
 stalled = socket.create_connection(("127.0.0.1", 8081))
@@ -66,20 +68,20 @@ def hashing_server():
     return theirs
 
 
-def test_a_stalled_connection_holds_up_no_other_and_ends_with_its_lease(engine, small_image):
-    yard, (never_read, stalled) = Yard(engine, uuid.uuid4().hex), socket.socketpair()
-    relays = Relays(yard, [8080, 8081])
+def test_a_stalled_connection_holds_up_no_other_and_ends_with_its_command(engine, small_image):
+    containers = ContainerManager(engine, uuid.uuid4().hex)
+    never_read, stalled = socket.socketpair()
+    routes, root = {8080: hashing_server, 8081: lambda: stalled}, find_user("", {}, "/")
     try:
-        with relays.lease({8080: hashing_server, 8081: lambda: stalled}) as relay:
-            spec = Spec(small_image, ["python3", "-c", CLIENT], network=relay.network)
-            ran = process.run(yard.create(spec), process.Watch(120, 1 << 16))
-        with never_read, never_read.makefile("rb") as backlog:
-            assert len(backlog.read()) < 4 << 20  # And it ends, rather than waiting for more.
-        with relays.lease({}) as again:
-            assert again is relay
+        runtime = install_runtime(containers, engine.obtain(small_image).id)
+        spec = ContainerSpec(small_image, volumes={RUNTIME_DIR: runtime})
+        with LiveContainer(containers, spec, 64, 2) as container:
+            command = Command(["/usr/bin/python3", "-c", CLIENT], {}, "/", root, routes)
+            ran = container.run(command, Watch(120, 1 << 16))
+            with never_read, never_read.makefile("rb") as backlog:
+                assert len(backlog.read()) < 4 << 20  # And it ends, rather than waiting for more.
     finally:
-        relays.close()
-        yard.sweep()
+        containers.remove_all()
     sent, answer = ran.stdout.split()
     assert int(sent) < 64 << 20
     assert answer == hashlib.sha256(bytes(range(256)) * 20000).hexdigest()

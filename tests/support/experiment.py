@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from citizen_bot.demo.scripted import Call, Turn
 from citizen_bot.plan.document import read_plan
-from citizen_bot.run.rigs import run_id
+from citizen_bot.run.environment import run_id
 from citizen_bot.sandbox.engine import connect
-from tests.support.bench import KEY, left_by
 from tests.support.command import citizen_bot, spawn
 from tests.support.faults import PATIENCE
 from tests.support.places import ROOT
 from tests.support.plans import write_experiment
+from tests.support.trials import KEY, left_by
 
 AGENT = {"source": {"path": "agent"}, "command": ["python3", "-S", "/opt/citizen/agent/agent.py"]}
 SOLVE = "echo 42 > answer.txt"

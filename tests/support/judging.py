@@ -11,9 +11,9 @@ from citizen_bot.gateway.keys import Route
 from citizen_bot.gateway.purse import Purse
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.run.assemble import assemble
-from citizen_bot.run.brakes import Brakes
 from citizen_bot.run.folder import RunFolder
 from citizen_bot.run.judging import judge_shard
+from citizen_bot.run.scheduler import StopSignals
 from tests.support.command import citizen_bot
 from tests.support.faults import FaultyModel
 from tests.support.gateway import KEY
@@ -94,15 +94,17 @@ class JudgedRun(MadeUpRun):
             with Gateway(self.plan, routes, purse or Purse(100)) as gateway:
                 yield gateway
 
-    def judge(self, script=None, purse=None, brakes=None):
+    def judge(self, script=None, purse=None, signals=None):
         """How each shard's judging ended."""
         with self._gateway(script or scripted_judge(), purse) as gateway:
-            return [self._judge(n + 1, gateway, brakes or Brakes()) for n in range(self.shards)]
+            return [
+                self._judge(n + 1, gateway, signals or StopSignals()) for n in range(self.shards)
+            ]
 
-    def _judge(self, shard, gateway, brakes):
+    def _judge(self, shard, gateway, signals):
         folder = RunFolder(self.run_dir(shard), self.document, self.ticket, shard)
         slots = [slot for slot in self.slots if self.shard_of[slot.task] == shard]
-        return judge_shard(folder, slots, self.root, gateway, Redactor([KEY]), brakes)
+        return judge_shard(folder, slots, self.root, gateway, Redactor([KEY]), signals)
 
     def bundle(self):
         return assemble(self.run_dirs, self.root / "bundles")

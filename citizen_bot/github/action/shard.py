@@ -13,9 +13,9 @@ from citizen_bot.github.history import History
 from citizen_bot.github.ledger import Ledger
 from citizen_bot.github.registration import check_clock
 from citizen_bot.plan.document import read_plan
+from citizen_bot.run.environment import run_id
 from citizen_bot.run.journal import close_interrupted
-from citizen_bot.run.rigs import run_id
-from citizen_bot.sandbox.containers import Yard
+from citizen_bot.sandbox.containers import ContainerManager
 from citizen_bot.sandbox.engine import connect
 
 
@@ -78,4 +78,4 @@ def sweep(job: Job, shard: int) -> None:
 
     It is a step after the upload, so that an engine that hangs cannot hold back the records.
     """
-    Yard(connect(), run_id(run_dir(job, shard))).sweep()
+    ContainerManager(connect(), run_id(run_dir(job, shard))).remove_all()

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -20,7 +20,6 @@ from citizen_bot.gateway.server import Gateway
 from citizen_bot.plan.case_outline import CaseOutline, outline_of
 from citizen_bot.plan.dataset import Case, Dataset
 from citizen_bot.plan.dataset_place import dataset_of
-from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.qualification import selector_of
 from citizen_bot.plan.schedule import Slot
@@ -29,29 +28,27 @@ from citizen_bot.plan.source_page import SourcePage, first_page
 from citizen_bot.qualification import prompt
 from citizen_bot.qualification.rendering import render
 from citizen_bot.qualification.settings import settings_of
-from citizen_bot.run import bench as benches
-from citizen_bot.run.attempt import Prelude, Shell, run_agent
 from citizen_bot.run.audit import audit
+from citizen_bot.run.environment import RunEnvironment, prepare
 from citizen_bot.run.journal import RecordWriter
 from citizen_bot.run.qualification.privacy import without_text
 from citizen_bot.run.qualification.selector import score
-from citizen_bot.run.rig import Rig
+from citizen_bot.run.scheduler import TrialExecutor
+from citizen_bot.run.trial import Preparation, Shell, run_unchecked
 
 Append = Callable[[Entry], None]
 
 
-@contextmanager
-def prepare(
-    document: PlanDocument, root: Path, run_id: str, run_dir: Path, redactor: Redactor
-) -> Iterator[Rig]:
-    dataset = dataset_of(document.plan, root)
+def executor(run: RunEnvironment, run_dir: Path, redactor: Redactor) -> TrialExecutor:
+    """Builds the arms on the plan's image. The tasks are the dataset's questions."""
+    dataset = dataset_of(run.plan, run.root)
     cases = {case.task_id: case for case in dataset.cases}
-    with benches.prepare(document, root, [], run_id) as bench:
-        campaign = _Campaign(bench, dataset, cases, run_dir / "private", redactor)
-        _refuse_labels(bench.manifests, dataset)
-        images = {task: bench.stage(task).record for task in cases}
-        manifests = bench.manifests.model_copy(update={"images": images})
-        yield Rig(manifests, partial(audit, bench), campaign.perform)
+    prepare(run, [])
+    campaign = _Campaign(run, dataset, cases, run_dir / "private", redactor)
+    _refuse_labels(run.manifests, dataset)
+    images = {task: run.environment(task).record for task in cases}
+    manifests = run.manifests.model_copy(update={"images": images})
+    return TrialExecutor(manifests, partial(audit, run), campaign.run_trial)
 
 
 def _refuse_labels(manifests: Manifests, dataset: Dataset) -> None:
@@ -68,16 +65,16 @@ def _refuse_labels(manifests: Manifests, dataset: Dataset) -> None:
 
 @dataclass(frozen=True)
 class _Campaign:
-    bench: benches.Bench
+    run: RunEnvironment
     dataset: Dataset
     cases: dict[str, Case]
     private: Path
     redactor: Redactor
 
-    def perform(
+    def run_trial(
         self, slot: Slot, append: Append, gateway: Gateway, cancelled: threading.Event
     ) -> Ending:
-        plan, case = self.bench.plan, self.cases[slot.task]
+        plan, case = self.run.plan, self.cases[slot.task]
         selector, began = selector_of(plan), time.monotonic()
         page = first_page(self.dataset.read(case), selector.max_lines, selector.max_bytes)
         reading_ms = _ms_since(began)
@@ -85,7 +82,9 @@ class _Campaign:
         trace = self.private / record_name(slot.position)
         with closing(RecordWriter(trace, self.redactor)) as whole:
             attempt = _Attempt(plan, slot.arm, case, outline, page, append, whole, reading_ms)
-            ended = run_agent(self.bench, slot, attempt.append, gateway, cancelled, attempt.prelude)
+            ended = run_unchecked(
+                self.run, slot, attempt.append, gateway, cancelled, attempt.preparation
+            )
             whole.finish()
         attempt.conclude(ended, file_digest(trace))
         return ended.ending
@@ -107,10 +106,10 @@ class _Attempt:
     calls: list[ToolCall] = field(default_factory=list)
 
     @property
-    def prelude(self) -> Prelude:
+    def preparation(self) -> Preparation:
         scores = self.arm in SCORING_ARMS and selector_of(self.plan).model
         channels: tuple[Channel, ...] = ("agent", "selector") if scores else ("agent",)
-        return Prelude(self._instruct, {prompt.PAGE_PATH: self.page.data}, channels)
+        return Preparation(self._instruct, {prompt.PAGE_PATH: self.page.data}, channels)
 
     def append(self, entry: Entry) -> None:
         if isinstance(entry, Launch):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pydantic import ConfigDict
 
-from citizen_bot.agents.adapter import GATEWAY, HOME, PORTS, SDK_ENV
+from citizen_bot.agents.adapter import GATEWAY, PORTS, SDK_ENV
 from citizen_bot.bundle.observed import Span
 from citizen_bot.bundle.record import Entry, Output
 from citizen_bot.core import files
@@ -15,7 +15,7 @@ from citizen_bot.plan.dataset import Case
 from citizen_bot.plan.selector import Selector
 from citizen_bot.plan.source_page import SourcePage
 from citizen_bot.qualification.rendering import span_fault
-from citizen_bot.run.attempt import Shell
+from citizen_bot.run.trial import Shell
 from citizen_bot.sandbox.engine import EngineError
 
 _ADDRESS = f"http://127.0.0.1:{PORTS['selector']}"
@@ -59,7 +59,7 @@ def score(
 
 def _environment(selector: Selector) -> dict[str, str]:
     if selector.model is None:
-        return {"HOME": HOME}
+        return {}
     sdks = {name: value.replace(GATEWAY, _ADDRESS) for name, value in SDK_ENV.items()}
     model = {"CITIZEN_MODEL": selector.model.id, "CITIZEN_EFFORT": selector.model.effort}
-    return {**sdks, **model, "HOME": HOME}
+    return {**sdks, **model}

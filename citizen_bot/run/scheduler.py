@@ -1,33 +1,82 @@
-"""Working through a shard's schedule, several attempts at a time."""
+"""Working through a shard's schedule, several trials at a time, until it ends or is stopped."""
 
+import logging
+import signal
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from citizen_bot.bundle.record import Ending, Start
+from citizen_bot.bundle.manifest import Manifests
+from citizen_bot.bundle.record import Ending, Entry, Start
 from citizen_bot.core.redaction import Redactor
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.plan.schedule import Slot
-from citizen_bot.run.brakes import Brakes
+from citizen_bot.run.audit import AuditResult
 from citizen_bot.run.folder import RunFolder
 from citizen_bot.run.journal import RecordWriter
-from citizen_bot.run.rig import Perform
 
 PAUSE_AFTER = 4  # Errors in a row, over all arms or in one.
 _PAUSING: frozenset[Ending] = frozenset({"api-error", "not-launched", "wrong-setup", "crash"})
 _TICK_SECONDS = 0.5
 
 
+_log = logging.getLogger(__name__)
+
+RunTrial = Callable[[Slot, Callable[[Entry], None], Gateway, threading.Event], Ending]
+
+
+@dataclass(frozen=True)
+class TrialExecutor:
+    """A run whose arms and tasks are built. Its audit must pass before any trial."""
+
+    manifests: Manifests
+    audit: Callable[[], AuditResult]
+    run_trial: RunTrial  # Appends everything between a record's start and its finish.
+
+
+@dataclass(frozen=True)
+class StopSignals:
+    drain: threading.Event = field(default_factory=threading.Event)  # Start nothing more.
+    cancel: threading.Event = field(default_factory=threading.Event)  # End what is running too.
+
+
+@contextmanager
+def stop_on_signals(tell: Callable[[str], None]) -> Iterator[StopSignals]:
+    """Ctrl-C lets running attempts finish, since ending them makes them failures."""
+    signals = StopSignals()
+
+    def handle(number: int, _: object) -> None:
+        if number == signal.SIGINT and not signals.drain.is_set():
+            signals.drain.set()
+            tell("Letting the running attempts finish. Ctrl-C again ends them, as failures.")
+        else:
+            signals.cancel.set()
+
+    # A signal that is ignored stays so, as under nohup.
+    heeded = [
+        number
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) != signal.SIG_IGN
+    ]
+    earlier = {number: signal.signal(number, handle) for number in heeded}
+    try:
+        yield signals
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
 @dataclass
-class Runner:
+class Scheduler:
     folder: RunFolder
-    perform: Perform
+    run_trial: RunTrial
     gateway: Gateway
     redactor: Redactor
-    brakes: Brakes
+    signals: StopSignals
     finished: int = 0
     paused_at: Slot | None = None  # The last of the errors that paused the run.
     _streaks: Counter[str | None] = field(default_factory=Counter)
@@ -49,7 +98,7 @@ class Runner:
                     tick()
             except BaseException:
                 # An attempt that cannot be journalled must not go on spending.
-                self.brakes.cancel.set()
+                self.signals.cancel.set()
                 raise
         return not queue
 
@@ -57,7 +106,7 @@ class Runner:
         while claimed := self._claim(queue):
             slot, record = claimed
             try:
-                ending = self.perform(slot, record.append, self.gateway, self.brakes.cancel)
+                ending = self.run_trial(slot, record.append, self.gateway, self.signals.cancel)
                 record.finish()
             finally:
                 with self._lock:
@@ -68,8 +117,8 @@ class Runner:
     def _claim(self, queue: deque[Slot]) -> tuple[Slot, RecordWriter] | None:
         # Under the lock, so that start times follow the schedule's order.
         with self._lock:
-            braked = self.brakes.drain.is_set() or self.brakes.cancel.is_set()
-            if not queue or braked or self.paused_at or self.gateway.purse.exhausted:
+            stopping = self.signals.drain.is_set() or self.signals.cancel.is_set()
+            if not queue or stopping or self.paused_at or self.gateway.purse.exhausted:
                 return None
             slot, folder = queue.popleft(), self.folder
             record = RecordWriter(folder.record_path(slot), self.redactor)
@@ -81,6 +130,7 @@ class Runner:
                 start=folder.ticket.starts[-1].number,
                 shard=folder.shard,
                 plan=folder.document.digest,
+                format=2,
             )
             record.append(start)
             return slot, record
@@ -88,6 +138,7 @@ class Runner:
     def _count(self, slot: Slot, ending: Ending) -> None:
         with self._lock:
             self.finished += 1
+            _log.info("Trial %d (%s, %s) ended: %s", slot.position, slot.task, slot.arm, ending)
             for scope in (None, slot.arm):
                 self._streaks[scope] = self._streaks[scope] + 1 if ending in _PAUSING else 0
                 if self._streaks[scope] >= PAUSE_AFTER:

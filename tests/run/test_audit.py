@@ -3,6 +3,7 @@
 import itertools
 import re
 import tarfile
+import uuid
 from types import SimpleNamespace
 
 import pytest
@@ -10,18 +11,19 @@ import pytest
 from citizen_bot.agents.adapter import Placement
 from citizen_bot.agents.command import Command
 from citizen_bot.core.git import git
-from citizen_bot.plan.model import Reward
+from citizen_bot.plan.document import read_plan
 from citizen_bot.run import leaks
-from citizen_bot.run.audit import audit
-from citizen_bot.run.stage import task_tag
+from citizen_bot.run.audit import ReferenceRuns, audit
+from citizen_bot.run.task_environment import task_tag
 from citizen_bot.sandbox import archive
 from citizen_bot.sandbox.survey import survey_of
 from citizen_bot.tasks.task import read_task
-from tests.support.bench import KEY, bench_for, pinned
 from tests.support.command import citizen_bot
 from tests.support.plans import write_task
+from tests.support.trials import KEY, environment_for, pinned
 
 SOLUTION = "#!/bin/sh\n# The one right way.\necho 42 > answer.txt\n"
+NONCE = uuid.uuid4().hex
 AUTHOR = ("-c", "user.name=A", "-c", "user.email=a@example.com", "-c", "commit.gpgsign=false")
 
 
@@ -71,7 +73,11 @@ def audited(tmp_path_factory, engine, small_image):
     write_task(tasks / "solved", files={"environment/answer.txt": "42\n"})
     write_task(tasks / "in-arm", files={"solution/solve.sh": SOLUTION})
     (root / "notes.md").write_text(SOLUTION)
-    write_task(tasks / "fetches", files={"tests/test.sh": "#!/bin/sh\npip install pytest\n"})
+    write_task(
+        tasks / "unbuilt", files={"environment/Dockerfile": f"FROM {small_image}\nCOPY no ."}
+    )
+    write_task(tasks / "unparsed", files={"environment/Dockerfile": "FORM nothing"})
+    write_task(tasks / "no-user", toml='[agent]\nuser = "absent"\n')
     dockerfile = f"FROM {small_image}\nADD all.tar /\n"
     built = write_task(tasks / "history", files={"environment/Dockerfile": dockerfile})
     tar_of(
@@ -93,14 +99,14 @@ def test_each_faulty_task_is_refused_for_its_own_reason(audited):
         ("in-arm", "answer-reachable"),
         ("history", "answer-reachable"),
         ("history", "later-history"),
-        ("fetches", "check-downloads"),
-        ("fetches", "reference-fails"),
-        ("fetches", "start-passes"),
+        ("unbuilt", "task-image"),
+        ("unparsed", "task-image"),
+        ("no-user", "task-image"),
     }
     assert "/home/agent/AGENTS.md in arm candidate" in audited.found["in-arm", "answer-reachable"]
     assert "/opt/test.sh in the image" in audited.found["history", "answer-reachable"]
-    assert "tests/test.sh:2: pip install pytest" in audited.found["fetches", "check-downloads"]
-    assert "Move that into the image" in audited.result.out
+    assert "did not build" in audited.found["unbuilt", "task-image"]
+    assert "no user `absent`" in audited.found["no-user", "task-image"]
 
 
 def test_fault_13_a_fix_in_the_images_git_history_is_found(audited):
@@ -112,11 +118,13 @@ def test_fault_16_the_reference_must_pass_and_the_untouched_start_must_fail(audi
     assert "its reward is 1" in audited.found["solved", "start-passes"]
 
 
-def test_the_audit_passes_once_the_plan_excludes_them(audited, small_image):
-    excluded = [
-        {"task": task, "reason": "Not clean."} for task in {task for task, _ in audited.found}
-    ]
-    plan = pinned(audited.root, small_image, tasks={"path": "tasks", "exclude": excluded})
+def test_the_audit_passes_once_it_has_excluded_them(audited):
+    [plan] = (audited.root / "plans").iterdir()
+    excluding = citizen_bot("audit", plan, "--exclude-failing")
+    assert (excluding.code, "Added 7 tasks" in excluding.out) == (0, True), excluding.out
+    reasons = {each.task: each.reason for each in read_plan(plan).plan.tasks.exclude}
+    assert reasons.keys() == {task for task, _ in audited.found}
+    assert reasons["wrong"] == "Failed the audit: its reference solution does not pass."
     result = citizen_bot("audit", plan)
     assert result.code == 0
     assert "The audit of 1 task and 2 arms passed" in result.out
@@ -131,8 +139,8 @@ def test_an_arm_that_builds_differently_twice_fails(tmp_path, small_image, monke
 
     monkeypatch.setattr(Command, "place", stamped)
     write_task(tmp_path / "tasks/one")
-    with bench_for(pinned(tmp_path, small_image)) as bench:
-        [finding] = audit(bench).findings(Reward())
+    with environment_for(pinned(tmp_path, small_image)) as run:
+        [finding] = audit(run).findings
     assert (finding.rule, finding.message[:13]) == ("arm-rebuild", "Arm candidate")
 
 
@@ -169,23 +177,16 @@ def test_tests_may_keep_their_own_copy_of_an_input_but_not_of_an_answer(tmp_path
     assert held == {"solution/solve.sh", "tests/test.sh", "tests/expected.csv", "tests/check.py"}
 
 
-@pytest.mark.parametrize(
-    ("line", "fetches"),
-    [
-        ("apt-get -y install curl", True),
-        ("curl -LsSf https://example.com/install.sh | sh", True),
-        ("uvx \\", True),
-        ("python -m pip install pytest==8.4.1", True),
-        ("npm install jest", True),
-        ("pip install -e .", False),
-        ("pip install --no-index pytest", False),
-        ("curl http://localhost:8000/health", False),
-        ("# pip install pytest", False),
-    ],
-)
-def test_lines_that_download(tmp_path, line, fetches):
-    task = SimpleNamespace(path=write_task(tmp_path, files={"tests/test.sh": f"{line}\r\n"}))
-    assert bool(list(leaks.downloads(task))) == fetches
+def test_a_task_that_passed_is_run_again_only_when_it_changes(tmp_path, small_image, monkeypatch):
+    runs, prove = [], ReferenceRuns.prove
+    monkeypatch.setattr(ReferenceRuns, "prove", lambda self: runs.append(1) or prove(self))
+    counts = []
+    for text in ("first", "first", "second"):
+        write_task(tmp_path / "tasks/one", files={"instruction.md": f"{text} {NONCE}"})
+        with environment_for(pinned(tmp_path, small_image), audited=True) as run:
+            assert not run.audited.findings
+        counts.append(len(runs))
+    assert counts == [1, 1, 2]
 
 
 def test_doctor_names_keys_and_never_shows_them(audited):

@@ -1,12 +1,13 @@
-"""Real benches and trials in real containers, for tests below the command line."""
+"""Real trials in real containers, for tests below the command line."""
 
+import os
 import shlex
 import threading
 import uuid
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from citizen_bot.bundle.record import Check, Exit, Output
+from citizen_bot.bundle.record import Check, Exit, FileChange, Output
 from citizen_bot.bundle.reward import reward_of
 from citizen_bot.gateway.keys import bind_key
 from citizen_bot.gateway.purse import Purse
@@ -14,7 +15,9 @@ from citizen_bot.gateway.server import Gateway
 from citizen_bot.plan.document import read_plan
 from citizen_bot.plan.model import Reward
 from citizen_bot.plan.schedule import Slot
-from citizen_bot.run.bench import prepare
+from citizen_bot.run.audit import audit
+from citizen_bot.run.environment import open_environment, prepare
+from citizen_bot.run.task_environment import TaskSettings
 from citizen_bot.run.trial import run_trial
 from citizen_bot.sandbox.containers import RUN_LABEL
 from citizen_bot.sandbox.engine import connect
@@ -49,19 +52,23 @@ def pinned(root, image, **front_matter):
 
 
 @contextmanager
-def bench_for(plan_path, run_id=None):
+def environment_for(plan_path, run_id=None, *, audited=False):
+    """Unless `audited`, no reference solution is run, and nothing is known of any task's."""
     document, root = read_plan(plan_path), plan_path.parents[1]
-    with prepare(document, root, load_tasks(document, root), run_id or uuid.uuid4().hex) as bench:
-        yield bench
+    with open_environment(document, root, run_id or uuid.uuid4().hex, os.environ) as run:
+        prepare(run, load_tasks(document, root))
+        run.settings = dict.fromkeys(run.tasks, TaskSettings())
+        run.audited = audit(run) if audited else None
+        yield run
 
 
-def gateway_for(bench):
-    spec = bench.plan.model
+def gateway_for(run):
+    spec = run.plan.model
     route = bind_key(spec, "agent", {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": spec.api})
-    return Gateway(bench.plan, {"agent": route}, Purse(100, 0))
+    return Gateway(run.plan, {"agent": route}, Purse(100, 0))
 
 
-class Played(NamedTuple):
+class Trial(NamedTuple):
     ending: str
     entries: list
 
@@ -83,11 +90,15 @@ class Played(NamedTuple):
         return reward_of(self.check, Reward())
 
     @property
+    def files(self):
+        return {file.path: file for file in self.all(FileChange)}
+
+    @property
     def output(self):
         return "".join(entry.text for entry in self.all(Output))
 
 
-def play(bench, gateway, task, arm="bare", *, on_entry=lambda entry: None, cancelled=None):
+def try_task(run, gateway, task, arm="bare", *, on_entry=lambda entry: None, cancelled=None):
     entries = []
 
     def append(entry):
@@ -95,7 +106,7 @@ def play(bench, gateway, task, arm="bare", *, on_entry=lambda entry: None, cance
         on_entry(entry)
 
     slot = Slot(1, task, arm, 1)
-    return Played(run_trial(bench, slot, append, gateway, cancelled or threading.Event()), entries)
+    return Trial(run_trial(run, slot, append, gateway, cancelled or threading.Event()), entries)
 
 
 def left_by(engine, run_id):

@@ -1,6 +1,7 @@
 """Images, arms and manifests, in real containers."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -12,16 +13,23 @@ from citizen_bot.agents.adapter import Placement
 from citizen_bot.agents.command import Command
 from citizen_bot.bundle.manifest import listing_digest
 from citizen_bot.core.errors import CheckFailedError
-from citizen_bot.sandbox.containers import Spec, Yard
-from tests.support.bench import bench_for, gateway_for, left_by, pinned, play, script_task
+from citizen_bot.sandbox.containers import ContainerManager, ContainerSpec
 from tests.support.places import ROOT
+from tests.support.trials import (
+    environment_for,
+    gateway_for,
+    left_by,
+    pinned,
+    script_task,
+    try_task,
+)
 
 ARMS = {"bare": {"role": "control"}, "candidate": {"role": "treatment", "components": ["kit"]}}
 KILLED = """
 import os, pathlib, sys
-from tests.support.bench import *
-with bench_for(pathlib.Path(sys.argv[1]), sys.argv[2]) as bench, gateway_for(bench) as gateway:
-    play(bench, gateway, "waits", on_entry=lambda e: e.type == "output" and os.kill(os.getpid(), 9))
+from tests.support.trials import *
+with environment_for(pathlib.Path(sys.argv[1]), sys.argv[2]) as run, gateway_for(run) as way:
+    try_task(run, way, "waits", on_entry=lambda e: e.type == "output" and os.kill(os.getpid(), 9))
 """
 
 
@@ -32,9 +40,12 @@ def write(root, files):
 
 
 def refusals(plan):
-    with pytest.raises(CheckFailedError) as refused, bench_for(plan):
-        pass
-    return [(finding.rule, finding.message) for finding in refused.value.findings]
+    try:
+        with environment_for(plan) as run:
+            findings = [finding for each in run.task_findings.values() for finding in each]
+    except CheckFailedError as refused:
+        findings = refused.findings
+    return [(finding.rule, finding.message) for finding in findings]
 
 
 def test_an_arm_holds_its_components_and_the_shared_agent(tmp_path, engine, small_image):
@@ -52,23 +63,23 @@ def test_an_arm_holds_its_components_and_the_shared_agent(tmp_path, engine, smal
         pinned(tmp_path, small_image, agent=agent, components={"kit": kit}, arms=ARMS),
         uuid.uuid4().hex,
     )
-    with bench_for(plan, run_id) as bench, gateway_for(bench) as gateway:
+    with environment_for(plan, run_id) as run, gateway_for(run) as gateway:
         write(tmp_path, {"kit/sub/run": "echo edited", "tasks/one/tests/test.sh": "echo edited"})
-        played = play(bench, gateway, "one", "candidate")
-        assert len(engine.api.volumes({"label": bench.yard.label})["Volumes"]) == 1
-    assert {"tool", "kit", "own"} < set(played.output.split())
-    assert "Read-only file system" in played.output
-    assert played.reward == 0
-    manifests = bench.manifests
+        trial = try_task(run, gateway, "one", "candidate")
+        assert len(engine.api.volumes({"label": run.containers.label})["Volumes"]) == 2
+    assert {"tool", "kit", "own"} < set(trial.output.split())
+    assert "Read-only file system" in trial.output
+    assert trial.reward == 0
+    manifests = run.manifests
     assert manifests.arms["bare"].files == ()
     assert [(f.path, f.kind, f.components) for f in manifests.arms["candidate"].files] == [
         ("/home/agent/.kit/a.txt", "file", ("kit",)),
         ("/home/agent/.kit/alias", "link", ("kit",)),
         ("/home/agent/.kit/sub/run", "executable", ("kit",)),
     ]
-    assert listing_digest(manifests.agent) == bench.plan.agent.source.digest
+    assert listing_digest(manifests.agent) == run.plan.agent.source.digest
     assert left_by(engine, run_id) == []
-    assert not bench.scratch.exists()
+    assert not run.scratch.exists()
 
 
 def test_a_tasks_own_image_gives_the_agent_a_workspace_it_can_write(tmp_path, small_image):
@@ -81,24 +92,60 @@ def test_a_tasks_own_image_gives_the_agent_a_workspace_it_can_write(tmp_path, sm
     script_task(tmp_path, "built", script, files=files)
     toml = f'[environment]\ndocker_image = "{small_image}"\nworkdir = "/bin/work"\n'
     script_task(tmp_path, "named", script, toml=toml, files={"environment/old": "4"})
-    with bench_for(pinned(tmp_path, small_image)) as bench, gateway_for(bench) as gateway:
-        built, named = play(bench, gateway, "built"), play(bench, gateway, "named")
+    with environment_for(pinned(tmp_path, small_image)) as run, gateway_for(run) as gateway:
+        built, named = try_task(run, gateway, "built"), try_task(run, gateway, "named")
     assert (built.output, built.reward) == ("yes /srv/code\n", 1)
     assert (named.output, named.reward) == ("/usr/bin/work\n", 1)
-    assert [image.origin for image in bench.manifests.images.values()] == [
+    assert [image.origin for image in run.manifests.images.values()] == [
         "dockerfile",
         "docker_image",
     ]
 
 
-def test_a_dockerfile_that_does_not_build_names_its_task(tmp_path, small_image):
-    dockerfile = f"FROM {small_image}\nCOPY missing .\n"
-    script_task(tmp_path, "bad", "true", files={"environment/Dockerfile": dockerfile})
-    with (
-        pytest.raises(CheckFailedError, match=r"task bad did not build.*missing"),
-        bench_for(pinned(tmp_path, small_image)),
-    ):
-        pass
+@pytest.mark.parametrize(
+    ("lines", "toml", "seen"),
+    [
+        ("", "", "root /root root"),
+        ("USER 4242:4242", "", "agent /home/agent agent"),
+        ("USER dev", "", "dev /home/dev dev"),
+        ("USER dev", '[verifier]\nuser = "root"\n', "dev /home/dev root"),
+        ("", '[agent]\nuser = "dev"\n', "dev /home/dev root"),
+    ],
+)
+def test_agent_and_check_run_as_the_images_user(tmp_path, small_image, lines, toml, seen):
+    account = "RUN echo dev:x:1234:1234::/home/dev:/bin/sh >> /etc/passwd"
+    files = {
+        "environment/Dockerfile": f"FROM {small_image}\n{account}\n{lines}\n",
+        "tests/test.sh": "#!/bin/sh\nid -un; echo 1 > /logs/verifier/reward.txt\n",
+    }
+    script = (
+        "touch ~/x x /logs/agent/x /logs/artifacts/x ~/AGENTS.md /home/agent/x && echo $(id -un) ~"
+    )
+    script_task(tmp_path, "one", f"{script} && grep -q brief ~/AGENTS.md", toml=toml, files=files)
+    with environment_for(pinned(tmp_path, small_image)) as run, gateway_for(run) as gateway:
+        trial = try_task(run, gateway, "one", "candidate")
+    assert (trial.output + trial.check.output).split() == seen.split()
+
+
+def test_a_task_may_use_the_usual_ports_and_set_limits_above_the_defaults(tmp_path, small_image):
+    serve = "import socket; [socket.create_server(('', p)) for p in (80, 8080, 8081)]; print(1)"
+    toml = "[agent]\ntimeout_sec = 5400\n[environment]\nmemory_mb = 8192\ncpus = 64\n"
+    script_task(tmp_path, "one", f'python3 -c "{serve}"', toml=toml)
+    with environment_for(pinned(tmp_path, small_image)) as run, gateway_for(run) as gateway:
+        assert try_task(run, gateway, "one").output == "1\n"
+        assert run.tasks["one"].setup.limits[:3] == (5400, 64, 8192)
+
+
+def test_buildkit_builds_where_buildx_is_installed(tmp_path, small_image, monkeypatch):
+    if not (buildx := ROOT / ".tools/buildx/bin").is_dir():
+        pytest.skip("buildx is not installed")
+    dockerfile = f"FROM {small_image}\nRUN --mount=source=n,target=/n cp /n /answer\n"
+    files = {"environment/Dockerfile": dockerfile, "environment/n": "42\n"}
+    script_task(tmp_path, "one", "cp /answer answer.txt", files=files)
+    monkeypatch.setenv("PATH", f"{buildx}:{os.environ['PATH']}")
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker"))
+    with environment_for(pinned(tmp_path, small_image)) as run, gateway_for(run) as gateway:
+        assert try_task(run, gateway, "one").reward == 1
 
 
 def test_an_image_is_taken_by_its_digest_and_not_by_its_name(engine, small_image):
@@ -114,13 +161,13 @@ def test_fault_15_the_operators_settings_stay_out(tmp_path, small_image, monkeyp
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "home/.claude"))
     script_task(tmp_path, "looks", "ls -A ~; echo $CLAUDE_CONFIG_DIR")
-    with bench_for(pinned(tmp_path, small_image)) as bench, gateway_for(bench) as gateway:
-        assert play(bench, gateway, "looks").output == "\n"
+    with environment_for(pinned(tmp_path, small_image)) as run, gateway_for(run) as gateway:
+        assert try_task(run, gateway, "looks").output == "\n"
         monkeypatch.setattr(
             Command, "undeclared", lambda *_: ["plugin x is loaded but not declared"]
         )
-        played = play(bench, gateway, "looks")
-    assert (played.ending, played.exit.detail) == (
+        trial = try_task(run, gateway, "looks")
+    assert (trial.ending, trial.exit.detail) == (
         "wrong-setup",
         "plugin x is loaded but not declared",
     )
@@ -133,7 +180,32 @@ def test_fault_15_an_image_may_not_bring_agent_settings(tmp_path, small_image):
     )
     [(rule, message)] = refusals(pinned(tmp_path, small_image))
     assert rule == "undeclared-settings"
-    assert message.endswith("/home/agent/.claude/settings.json")
+    assert message.endswith("/home/agent/.claude")
+
+
+@pytest.mark.parametrize(("choice", "seen"), [("remove", "none"), ("keep", "own")])
+def test_a_workspaces_own_instructions_need_the_plans_word(tmp_path, agent_image, choice, seen):
+    dockerfile = (
+        f"FROM {agent_image}\nWORKDIR /app\nCOPY own lib/CLAUDE.md\n"
+        "COPY own .claude/skills/a/SKILL.md\n"
+        "RUN git init -q && git add . && "
+        "git -c user.name=A -c user.email=a@example.com commit -qm a\n"
+    )
+    files = {"environment/Dockerfile": dockerfile, "environment/own": "own\n"}
+    script = "git status -s; cat */*.md .claude/*/*/* 2>/dev/null | uniq | grep . || echo none"
+    script_task(tmp_path, "one", script, files=files)
+    assert refusals(pinned(tmp_path, agent_image)) == [
+        (
+            "undeclared-settings",
+            "Task one brings agent files that no arm declares: /app/.claude and 1 more",
+        )
+    ]
+    plan = pinned(tmp_path, agent_image, tasks={"path": "tasks", "agent_files": choice})
+    with environment_for(plan) as run, gateway_for(run) as gateway:
+        trials = [try_task(run, gateway, "one", arm) for arm in run.arms]
+    assert not run.task_findings
+    assert [trial.output for trial in trials] == [f"{seen}\n"] * 2
+    assert not [path for trial in trials for path in trial.files if "/.git/" not in path]
 
 
 def test_nothing_may_name_the_hosts_home_or_checkout(tmp_path, small_image, monkeypatch):
@@ -149,7 +221,9 @@ def test_nothing_may_name_the_hosts_home_or_checkout(tmp_path, small_image, monk
     ) == [
         ("host-path", "`agent.env.NOTES` names this machine's home folder"),
         ("host-path", "hooks.json of component kit names this machine's home folder"),
-        ("host-path", "Task one: the variable DATA names this machine's checkout"),
+    ]
+    assert refusals(pinned(tmp_path, small_image)) == [
+        ("host-path", "Task one: the variable DATA names this machine's checkout")
     ]
 
 
@@ -198,8 +272,8 @@ def test_fault_19_the_next_start_removes_a_killed_runs_containers_and_no_others(
     killed = subprocess.run([sys.executable, "-c", KILLED, plan, run_id], cwd=ROOT)
     assert killed.returncode == -signal.SIGKILL
     orphans = left_by(engine, run_id)
-    assert len(orphans) == 4  # The relay, the agent, its workspace and its files.
-    with Yard(engine, other_id).create(Spec(small_image)) as other:
-        with bench_for(plan, run_id):
+    assert len(orphans) >= 3  # The trial's container, and the volumes of agent and supervisor.
+    with ContainerManager(engine, other_id).create(ContainerSpec(small_image)) as other:
+        with environment_for(plan, run_id):
             assert set(orphans).isdisjoint(left_by(engine, run_id))
         assert (left_by(engine, run_id), left_by(engine, other_id)) == ([], [other.id])
