@@ -3,14 +3,18 @@
 import base64
 import gzip
 import socket
+import ssl
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from citizen_bot.core.errors import PrerequisiteError
-from citizen_bot.core.files import cache_dir
+from citizen_bot.core.files import MIB, cache_dir
 from citizen_bot.core.hashing import digest
 from citizen_bot.gateway.downloads import answers, fetcher, server
 from citizen_bot.gateway.downloads.clients import client_settings
@@ -266,6 +270,62 @@ def test_a_passing_fault_is_retried_and_never_recorded(proxy, origin, fault):
         assert ask(session, url).body == FILE.body
     assert session.refused == ()
     assert list(BodyStore().folder.iterdir()) == [BodyStore().path(digest(FILE.body))]
+
+
+def test_no_request_can_pass_for_a_failure_of_the_runner(proxy, plain_origin):
+    recording = record(proxy, f"{plain_origin.url}/file")
+    names = ["Accept", "Authorization", "Content-Type", "Content-Encoding", "Range", "If-Range"]
+    odd = st.binary(max_size=12).map(lambda data: data.translate(None, b"\r\n"))
+    values = odd | st.sampled_from([b"gzip", b"bytes=-0", b"bytes=9-1", b"bytes=" + b"9" * 5000])
+
+    @settings(max_examples=150, suppress_health_check=[HealthCheck.too_slow])
+    @given(st.just(b"") | odd, st.dictionaries(st.sampled_from(names), values, max_size=2), odd)
+    def check(tail, headers, body):
+        lines = [b"GET %b/file%b HTTP/1.0" % (plain_origin.url.encode(), tail)]
+        lines += [b"%b: %b" % (name.encode(), value) for name, value in headers.items()]
+        lines += [b"Content-Length: %d" % len(body), b"", body]
+        with proxy.replay(recording) as session, session.connect() as connection:
+            connection.sendall(b"\r\n".join(lines))
+            assert connection.recv(10) in {b"HTTP/1.0 2", b"HTTP/1.0 4"}
+        assert session.failure is None
+
+    check()
+
+
+def test_a_client_that_distrusts_the_proxy_is_named_and_one_that_hangs_up_is_not(proxy):
+    with proxy.record(Recording()) as session:
+        for host in ("spare.example.org", HOST):
+            with session.connect() as connection, connection.dup() as watched:
+                connection.sendall(f"CONNECT {host}:443 HTTP/1.1\r\n\r\n".encode())
+                connection.recv(1024)
+                if host == HOST:
+                    with pytest.raises(ssl.SSLCertVerificationError):
+                        ssl.create_default_context().wrap_socket(connection, server_hostname=host)
+                else:
+                    connection.sendall(b"\x16\x03")
+                    connection.shutdown(socket.SHUT_WR)
+                with suppress(ConnectionResetError):
+                    watched.makefile("rb").read()
+        ask(session, "ftp://example.org/")  # By now the loop has seen both connections end.
+    assert session.misses == (f"https://{HOST}", "ftp://example.org/")
+    assert "does not trust" in session.refused[0]
+
+
+def test_a_large_body_is_never_held_in_memory(proxy, origin):
+    origin.routes["/large"] = Reply(bytes(64 * MIB))
+    with proxy.record(Recording()) as session:
+        ask(session, f"{origin.url}/file")
+        tracemalloc.start()
+        try:
+            with closing(connection_to(session, origin.url)) as client:
+                client.request("GET", "/large")
+                response = client.getresponse()
+                size = sum(map(len, iter(lambda: response.read(MIB), b"")))
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert size == 64 * MIB
+    assert peak < 16 * MIB
 
 
 def test_a_damaged_body_is_the_runners_failure_and_is_never_served(proxy, origin):

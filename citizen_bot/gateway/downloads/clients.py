@@ -19,6 +19,7 @@ _CERTIFICATE_VARIABLES = (
     "CARGO_HTTP_CAINFO",
     "NODE_EXTRA_CA_CERTS",
     "npm_config_cafile",
+    "NPM_CONFIG_CAFILE",
 )
 # While recording, a client hears nothing until the proxy has the whole body.
 _PATIENCE_SECONDS = 900

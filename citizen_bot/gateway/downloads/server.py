@@ -4,7 +4,9 @@ import asyncio
 import logging
 import re
 import socket
+import ssl
 from collections.abc import Coroutine
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -59,6 +61,9 @@ class ProxyServer:
     async def close(self) -> None:
         """Drop the clients, and wait until nothing more is done for them."""
         await asyncio.sleep(0)  # A task that is cancelled before it starts cannot close its socket.
+        for connection in self._sockets:
+            with suppress(OSError):  # Also ends those that are closing, with a reply still unread.
+                connection.shutdown(socket.SHUT_RDWR)
         while self._tasks or self._transports:
             while self._transports:
                 self._transports.pop().abort()
@@ -84,14 +89,14 @@ class ProxyServer:
                 scheme, usual_port = ("https", ":443") if is_tls else ("http", ":80")
                 origin = f"{scheme}://{authority.removesuffix(usual_port)}"
                 context = server_context(host) if is_tls else None
-        except BaseException as error:
+        except asyncio.CancelledError:
             connection.close()
-            if isinstance(error, ConnectionError | RefusedError):
-                return
-            if isinstance(error, Exception):
-                self._fail(error)
-                return
             raise
+        except Exception as error:
+            connection.close()
+            if not isinstance(error, ConnectionError | RefusedError):
+                self._fail(error)
+            return
         server = web.Server(
             partial(self._handle, origin),
             handler_cancellation=True,
@@ -103,8 +108,10 @@ class ProxyServer:
         loop = asyncio.get_running_loop()
         try:
             transport, _ = await loop.connect_accepted_socket(server, connection, ssl=context)
-        except OSError:
-            self._tally.miss(origin, "the client broke off TLS. It may not trust the proxy")
+        except OSError as error:
+            # A client that merely hangs up had a connection to spare, and has missed nothing.
+            if "ALERT" in str(getattr(error, "reason", "")):
+                self._tally.miss(origin, "the client does not trust the proxy's certificate")
         else:
             self._transports.add(transport)
 
@@ -121,7 +128,7 @@ class ProxyServer:
             self._tally.miss(url, str(refused))
             # No client retries a 403, and unlike a 404 it does not say that the file is absent.
             return _refusal(502 if isinstance(refused, PassingFaultError) else 403, str(refused))
-        except ConnectionError:
+        except (ConnectionError, ssl.SSLError):
             raise  # The client has gone.
         except Exception as error:
             self._fail(error)
