@@ -17,22 +17,20 @@ import numpy as np
 from benchmarks.measure import Figure, conclude
 from benchmarks.populations import FAMILIES, TRIALS, picked, real_pair, real_results
 from citizen_bot import analyze
-from citizen_bot.plan.design import MARGIN
-from citizen_bot.rules.forecast import family_of
-from citizen_bot.rules.power import plan_power
-from citizen_bot.stats.arrays import TAIL
-from citizen_bot.stats.bootstrap import percentile_intervals, resample_counts
-from citizen_bot.stats.evidence import Evidence
-from citizen_bot.stats.simulate import Campaigns, Family, simulate
+from citizen_bot.plan.model import MARGIN
+from citizen_bot.rules.power import plan_power, population_of
+from citizen_bot.stats.numeric import TAIL
+from citizen_bot.stats.paired import PairedFit, percentile_intervals, resample_counts
+from citizen_bot.stats.simulation import SimulatedCampaigns, TaskPopulation, simulate
 from tests.support.campaigns import drawn, manifest_of, mappings_of, plan_of
 
 CAMPAIGNS, BATCH = 20_000, 250
 SIZES = (8, 16, 40, 100)
 FURTHER = {
-    "uneven-effect": Family(0.6, 0.6, 0.25, 4, 1.5, 0.5),
-    "noisy": Family(0.3, 0.1, 1.0, 2, 1.5, 0.5),
-    "all-or-nothing": Family(0.6, 0.15, 0.3, 2, 8, 4),
-    "rarely-passed": Family(0.6, 0.15, 0.3, -2.5, 1.5, 0.5),
+    "uneven-effect": TaskPopulation(0.6, 0.6, 0.25, 4, 1.5, 0.5),
+    "noisy": TaskPopulation(0.3, 0.1, 1.0, 2, 1.5, 0.5),
+    "all-or-nothing": TaskPopulation(0.6, 0.15, 0.3, 2, 8, 4),
+    "rarely-passed": TaskPopulation(0.6, 0.15, 0.3, -2.5, 1.5, 0.5),
 }
 REAL_PAIRS = (
     ("axi_github", "cli", "axi"),
@@ -48,7 +46,7 @@ PREDICTIONS = (  # Assumptions, and tasks.
     ({"task_cost_sd": 1.1, "effect_cost_sd": 0.3, "trial_cost_sd": 0.5}, 100),
 )
 
-Draw = Callable[[tuple[int, int], np.random.Generator], Campaigns]
+Draw = Callable[[tuple[int, int], np.random.Generator], SimulatedCampaigns]
 
 
 def rates(draw: Draw, tasks: int) -> np.ndarray:
@@ -57,7 +55,7 @@ def rates(draw: Draw, tasks: int) -> np.ndarray:
     counts = resample_counts(tasks, seed=0)
     for _ in range(CAMPAIGNS // BATCH):
         campaigns = draw((BATCH, tasks), rng)
-        evidence = Evidence(*campaigns, MARGIN)
+        evidence = PairedFit(*campaigns, MARGIN)
         ratio, difference = percentile_intervals(*campaigns, counts)
         totals += [
             evidence.supported().sum(),
@@ -67,11 +65,13 @@ def rates(draw: Draw, tasks: int) -> np.ndarray:
     return 100 * totals / CAMPAIGNS
 
 
-def from_family(family: Family, ratio: float) -> Draw:
+def from_family(family: TaskPopulation, ratio: float) -> Draw:
     return lambda shape, rng: simulate(family, ratio, shape, TRIALS, rng)
 
 
-def from_tasks(tasks: Campaigns, shape: tuple[int, int], rng: np.random.Generator) -> Campaigns:
+def from_tasks(
+    tasks: SimulatedCampaigns, shape: tuple[int, int], rng: np.random.Generator
+) -> SimulatedCampaigns:
     return picked(tasks, rng.integers(len(tasks.costs[0]), size=shape))
 
 
@@ -79,7 +79,7 @@ def print_row(label: str, cells: list[str]) -> None:
     print(f"{label:<44}" + "".join(f"{cell:>17}" for cell in cells), flush=True)
 
 
-def false_rates(families: dict[str, Family]) -> np.ndarray:
+def false_rates(families: dict[str, TaskPopulation]) -> np.ndarray:
     """Prints each cell, and returns the worst of the rule and of the bootstrap."""
     found = []
     for name, family in families.items():
@@ -105,7 +105,7 @@ def report_real_tasks() -> None:
 
 def prediction_gap(assumptions: dict[str, float], tasks: int, campaigns: int = 3000) -> float:
     predicted = plan_power(plan_of(power=assumptions), manifest_of(tasks))
-    family, rng = family_of(predicted.assumptions), random.Random(tasks)
+    family, rng = population_of(predicted.assumptions), random.Random(tasks)
     verdicts = [
         analyze(mappings_of(drawn(family, predicted.true_ratio, tasks, TRIALS, rng))).verdict
         for _ in range(campaigns)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.measure import CITIZEN_BOT, Figure, conclude, measure_process, median_seconds
 from benchmarks.qualification import write_inputs
-from citizen_bot.demo.scripted import ScriptedModel
+from citizen_bot.demo.scripted_model import ScriptedModel
 from citizen_bot.sandbox.engine import connect
 from citizen_bot.sandbox.local_image import python_image
 from tests.support.command import environment

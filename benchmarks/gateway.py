@@ -21,11 +21,11 @@ from pathlib import Path
 
 from benchmarks.measure import Figure, conclude
 from citizen_bot.core.redaction import Redactor
-from citizen_bot.demo import scripted_wire
-from citizen_bot.demo.scripted import ScriptedModel, Turn
-from citizen_bot.gateway.client import connection_to
+from citizen_bot.demo import scripted_model
+from citizen_bot.demo.scripted_model import ScriptedModel, Turn
+from citizen_bot.gateway.budget import CampaignBudget
 from citizen_bot.gateway.keys import Route
-from citizen_bot.gateway.purse import Purse
+from citizen_bot.gateway.proxy import connection_to
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.run.journal import RecordWriter
 from tests.support.gateway import KEY, gateway_plan
@@ -41,7 +41,7 @@ class PacedModel(ScriptedModel):
         self.was_read = was_read
 
     def answer(self, handler, conversation):
-        events = scripted_wire.events(self.serve(conversation, self.script(conversation)))
+        events = scripted_model.events(self.serve(conversation, self.script(conversation)))
         self.served.clear()
         pace = self._endless if conversation.text == "background" else self._held
         handler.send_stream(pace(events))
@@ -110,8 +110,8 @@ def added_ms(gateway, url, was_read, record_path):
     """For each turn of one trial."""
     with (
         closing(RecordWriter(record_path, Redactor([KEY], [Path.home()]))) as record,
-        gateway.trial(record.append, record_path.name) as gate,
-        closing(connection_to(gate, "agent")) as through,
+        gateway.trial(record.append, record_path.name) as proxy,
+        closing(connection_to(proxy, "agent")) as through,
         closing(HTTPConnection(url.removeprefix("http://"))) as direct,
     ):
         through.sock.settimeout(30)
@@ -142,7 +142,7 @@ def main():
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         routes = {"agent": Route("anthropic", url, KEY)}
-        gateway = stack.enter_context(Gateway(gateway_plan(), routes, Purse(1000)))
+        gateway = stack.enter_context(Gateway(gateway_plan(), routes, CampaignBudget(1000)))
         sockets = [open_stream(gateway, stack) for _ in range(STREAMS)]
         stack.callback(model.kill)  # Which ends the streams, so that their trials can close.
         started(spawn.Process(target=drain, args=(sockets,)), stack)

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from benchmarks.measure import Figure, conclude
-from citizen_bot.demo.scripted import ScriptedModel
+from citizen_bot.demo.scripted_model import ScriptedModel
 from citizen_bot.sandbox.engine import connect
 from citizen_bot.sandbox.local_image import python_image
 from tests.support.experiment import Experiment, solves

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from citizen_bot.rules.columns import Table, to_columns
-from citizen_bot.rules.trials import Trials, versus
-from citizen_bot.stats.simulate import Campaigns, Family
+from citizen_bot.rules.columns import ColumnReader, to_columns
+from citizen_bot.rules.trials import Trials, contrast_weights
+from citizen_bot.stats.simulation import SimulatedCampaigns, TaskPopulation
 from tests.support.places import SHARED_DATA
 
 TRIALS = 5
 FAMILIES = {
-    "typical": Family(0.6, 0.15, 0.3, 1, 1.5, 0.5),
-    "skewed": Family(1.1, 0.3, 0.5, 1, 1.5, 0.5),
-    "easy": Family(0.6, 0.25, 0.25, 4, 1.5, 0.5),
-    "hard": Family(0.6, 0.15, 0.4, -0.5, 2, 1),
-    "ceiling": Family(0.6, 0.25, 0.25, 5, 1, 0.3),
-    "broken": Family(0.6, 0.25, 0.25, 5, 1, 0.3, broken=0.126),
+    "typical": TaskPopulation(0.6, 0.15, 0.3, 1, 1.5, 0.5),
+    "skewed": TaskPopulation(1.1, 0.3, 0.5, 1, 1.5, 0.5),
+    "easy": TaskPopulation(0.6, 0.25, 0.25, 4, 1.5, 0.5),
+    "hard": TaskPopulation(0.6, 0.15, 0.4, -0.5, 2, 1),
+    "ceiling": TaskPopulation(0.6, 0.25, 0.25, 5, 1, 0.3),
+    "broken": TaskPopulation(0.6, 0.25, 0.25, 5, 1, 0.3, broken=0.126),
 }
 
 
@@ -29,16 +29,16 @@ def real_results(name: str) -> Trials | None:
         print(f"{path.name} is absent. To include it, give its folder as the argument.")
         return None
     with path.open(newline="") as file:
-        return Table(to_columns(csv.DictReader(file))).trials()
+        return ColumnReader(to_columns(csv.DictReader(file))).trials()
 
 
-def real_pair(trials: Trials, control: str, treatment: str) -> tuple[Campaigns, float]:
+def real_pair(trials: Trials, control: str, treatment: str) -> tuple[SimulatedCampaigns, float]:
     """Two arms' tasks, with the treatment's costs scaled to a ratio of 1, and their real ratio."""
-    whole = trials.evidence(versus(control, treatment), margin=0)
+    whole = trials.evidence(contrast_weights(control, treatment), margin=0)
     ratio = float(np.exp(whole.ratio.log))
-    return Campaigns((whole.costs[0], whole.costs[1] / ratio), tuple(whole.passes)), ratio
+    return SimulatedCampaigns((whole.costs[0], whole.costs[1] / ratio), tuple(whole.passes)), ratio
 
 
-def picked(population: Campaigns, picks: np.ndarray) -> Campaigns:
+def picked(population: SimulatedCampaigns, picks: np.ndarray) -> SimulatedCampaigns:
     """`picks` holds task numbers, by campaign."""
-    return Campaigns(*(tuple(arm[picks] for arm in arms) for arms in population))
+    return SimulatedCampaigns(*(tuple(arm[picks] for arm in arms) for arms in population))

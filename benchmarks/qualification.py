@@ -14,11 +14,10 @@ import time
 from pathlib import Path
 
 from benchmarks.measure import CITIZEN_BOT, Figure, Process, conclude, measure_process
-from citizen_bot.demo.qualification_dataset import write_dataset
-from citizen_bot.plan.dataset import load_dataset
-from citizen_bot.plan.source_page import SourcePage, SourceText
-from citizen_bot.qualification.records import CUTTERS
-from citizen_bot.qualification.segments import segments
+from citizen_bot.demo.qualification import write_dataset
+from citizen_bot.qualification.dataset import load_dataset
+from citizen_bot.qualification.pages import SourcePage, SourceText
+from citizen_bot.qualification.segments import CUTTERS, segments
 from tests.support import observations as made_up
 
 SOURCE_BYTES = 64_000

@@ -12,45 +12,48 @@ import numpy as np
 
 from benchmarks.measure import Figure, conclude
 from benchmarks.populations import FAMILIES, TRIALS, picked, real_pair, real_results
-from citizen_bot.plan.design import EXPECTED_RATIO, MARGIN, REQUIRED_POWER, Sequential
-from citizen_bot.rules.forecast import smallest
-from citizen_bot.rules.power import SPEND_RATIOS
-from citizen_bot.rules.power_check import suggest_looks
+from citizen_bot.plan.model import EXPECTED_RATIO, MARGIN, REQUIRED_POWER, Sequential
+from citizen_bot.plan_checks.power import suggest_looks
+from citizen_bot.rules.power import SPEND_RATIOS, smallest_size
 from citizen_bot.rules.sequential import registered_boundaries
-from citizen_bot.stats.evidence import Evidence
-from citizen_bot.stats.simulate import Campaigns, Family, simulate
-from citizen_bot.stats.stopping import run_looks
+from citizen_bot.stats.paired import PairedFit
+from citizen_bot.stats.sequential import run_looks
+from citizen_bot.stats.simulation import SimulatedCampaigns, TaskPopulation, simulate
 
 CAMPAIGNS, ORDERS, MOST_TASKS = 20_000, 2000, 144
 
 
-def spent(campaigns: Campaigns, ratio: float, tasks: np.ndarray) -> float:
+def spent(campaigns: SimulatedCampaigns, ratio: float, tasks: np.ndarray) -> float:
     cost = campaigns.costs[0] + ratio * campaigns.costs[1]
     return float((cost * (np.arange(cost.shape[-1]) < tasks[:, None])).sum(-1).mean())
 
 
-def fixed(campaigns: Campaigns, tasks: int, ratio: float) -> tuple[float, float]:
+def fixed(campaigns: SimulatedCampaigns, tasks: int, ratio: float) -> tuple[float, float]:
     """The share of campaigns that are supported, and their mean spend."""
-    supported = Evidence(*campaigns.first(tasks), MARGIN).supported(scale=ratio)
+    supported = PairedFit(*campaigns.first(tasks), MARGIN).supported(scale=ratio)
     return supported.mean(), spent(campaigns, ratio, np.full(len(supported), tasks))
 
 
-def sequential(campaigns: Campaigns, tasks: int, ratio: float) -> tuple[float, float]:
+def sequential(campaigns: SimulatedCampaigns, tasks: int, ratio: float) -> tuple[float, float]:
     rule = registered_boundaries(Sequential(looks=suggest_looks(tasks)), tasks)
-    seen = [Evidence(*campaigns.first(look.tasks), MARGIN) for look in rule]
+    seen = [PairedFit(*campaigns.first(look.tasks), MARGIN) for look in rule]
     runs = run_looks(rule, seen, ratio)
     return runs.supported.mean(), spent(campaigns, ratio, runs.tasks)
 
 
-def draw(family: Family, seed: int) -> Campaigns:
+def draw(family: TaskPopulation, seed: int) -> SimulatedCampaigns:
     return simulate(family, 1, (CAMPAIGNS, MOST_TASKS), TRIALS, np.random.default_rng(seed))
 
 
-def sizes(family: Family) -> tuple[int, int]:
+def sizes(family: TaskPopulation) -> tuple[int, int]:
     sizing = draw(family, seed=1)
-    short = smallest(lambda n: fixed(sizing, n, EXPECTED_RATIO)[0] >= REQUIRED_POWER, 8, MOST_TASKS)
+    short = smallest_size(
+        lambda n: fixed(sizing, n, EXPECTED_RATIO)[0] >= REQUIRED_POWER, 8, MOST_TASKS
+    )
     power = fixed(sizing, short, EXPECTED_RATIO)[0]
-    long = smallest(lambda n: sequential(sizing, n, EXPECTED_RATIO)[0] >= power, short, MOST_TASKS)
+    long = smallest_size(
+        lambda n: sequential(sizing, n, EXPECTED_RATIO)[0] >= power, short, MOST_TASKS
+    )
     return short, long
 
 

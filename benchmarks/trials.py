@@ -25,7 +25,7 @@ from pathlib import Path
 
 from benchmarks.measure import CITIZEN_BOT, Figure, conclude, measure_process
 from citizen_bot.core.files import cache_dir
-from citizen_bot.demo.scripted import ScriptedModel, Turn
+from citizen_bot.demo.scripted_model import ScriptedModel, Turn
 from citizen_bot.sandbox.engine import connect
 from citizen_bot.sandbox.local_image import python_image
 from tests.support.plans import write_experiment, write_files, write_task

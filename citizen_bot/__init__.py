@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from citizen_bot.core.errors import CitizenError
     from citizen_bot.qualification.profile import check_profile
-    from citizen_bot.report.stored import verify
-    from citizen_bot.rules.adhoc import analyze
+    from citizen_bot.rules.analyze import analyze
+    from citizen_bot.verifier.verify import verify
 
 __version__ = "0.1.1"
 __all__ = ["CitizenError", "analyze", "check_profile", "verify"]
 
 _HOMES = {
     "CitizenError": "core.errors",
-    "analyze": "rules.adhoc",
+    "analyze": "rules.analyze",
     "check_profile": "qualification.profile",
-    "verify": "report.stored",
+    "verify": "verifier.verify",
 }
 
 

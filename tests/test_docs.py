@@ -16,11 +16,11 @@ from citizen_bot.bundle.read import open_bundle
 from citizen_bot.cli.app import app
 from citizen_bot.core.git import git
 from citizen_bot.core.prices import Usage
-from citizen_bot.demo.scripted import Call, ScriptedModel, Turn
-from citizen_bot.github import ledger
-from citizen_bot.github.history import History
-from citizen_bot.plan.draft import IMAGE
-from citizen_bot.plan.vendor import VENDOR_APIS
+from citizen_bot.demo.scripted_model import Call, ScriptedModel, Turn
+from citizen_bot.drafting.draft import IMAGE
+from citizen_bot.providers.model import VENDOR_APIS
+from citizen_bot.registration import ledger
+from citizen_bot.registration.ledger import History
 from tests.support import manual
 from tests.support.bundles import build_bundle
 from tests.support.experiment import Experiment, rows_of, solves
@@ -112,9 +112,9 @@ def test_the_commands_on_bundles_and_claims(tmp_path, github):
     """`--online` is left to the tests whose plan really merged."""
     bundle = build_bundle(tmp_path)
     github.adopt(tmp_path)
-    history = History(plan_path=f"plans/{NAME}.md", starts=open_bundle(bundle).ticket.starts)
+    history = History(plan_path=f"plans/{NAME}.md", starts=open_bundle(bundle).authorization.starts)
     with mock.patch.dict(os.environ, github.env()):
-        ledger.update(tmp_path, lambda _: ledger.Change(NAME, history, "Start"))
+        ledger.update_ledger(tmp_path, lambda _: ledger.LedgerChange(NAME, history, "Start"))
     [prices] = [block for block in blocks(DOCS / "plans.md", "yaml") if block.startswith("prices:")]
     notes = blocks(DOCS / "claims.md", "markdown")[0]
     files = {

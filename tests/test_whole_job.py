@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from citizen_bot import verify
 from citizen_bot.core.prices import Usage
-from citizen_bot.demo.scripted import ScriptedModel
+from citizen_bot.demo.scripted_model import ScriptedModel
 from tests.support.agents import CLAUDE_CODE, claude_solves
 from tests.support.experiment import Experiment
 

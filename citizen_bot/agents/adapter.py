@@ -1,12 +1,14 @@
 """What the runner needs to know about an agent CLI."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from citizen_bot.bundle.record import AgentReport
 from citizen_bot.plan.model import Agent, Component
-from citizen_bot.plan.vendor import ModelSpec
+from citizen_bot.providers.model import ModelSpec
 
 AGENT_DIR = "/opt/citizen/agent"  # The agent's pinned source, read-only.
 COMPONENTS_DIR = "/opt/citizen/components"
@@ -23,8 +25,10 @@ SDK_ENV = {
     "OPENAI_API_KEY": DUMMY_KEY,
 }
 
+E = TypeVar("E", bound=BaseModel)
 
-class Fetched(NamedTuple):
+
+class FetchedComponent(NamedTuple):
     """A component whose pinned files are on this machine."""
 
     name: str
@@ -53,17 +57,30 @@ def program(agent: Agent, path: str) -> str:
 class Adapter(Protocol):
     container_env: Mapping[str, str]  # What it needs in a container, whatever the arm.
 
-    def place(self, components: Sequence[Fetched]) -> list[Placement]:
+    def place(self, components: Sequence[FetchedComponent]) -> list[Placement]:
         """Where an arm's components go so that the agent loads them."""
 
     def invoke(
-        self, agent: Agent, model: ModelSpec, components: Sequence[Fetched], instruction: str
+        self,
+        agent: Agent,
+        model: ModelSpec,
+        components: Sequence[FetchedComponent],
+        instruction: str,
     ) -> Invocation: ...
 
     def read(self, stdout: str) -> AgentReport:
         """What the agent's output says of its set-up and of how it ended."""
 
     def undeclared(
-        self, report: AgentReport, agent: Agent, components: Sequence[Fetched]
+        self, report: AgentReport, agent: Agent, components: Sequence[FetchedComponent]
     ) -> list[str]:
         """Each way in which the reported set-up differs from the declared one."""
+
+
+def parse_events(stdout: str, model: type[E]) -> Iterator[E]:
+    """The lines that fit `model`. The transcript keeps the others."""
+    for line in stdout.split("\n"):
+        try:
+            yield model.model_validate_json(line)
+        except ValidationError:
+            continue

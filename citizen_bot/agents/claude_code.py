@@ -12,16 +12,16 @@ from citizen_bot.agents.adapter import (
     DUMMY_KEY,
     GATEWAY,
     HOME,
-    Fetched,
+    FetchedComponent,
     Invocation,
     Placement,
+    parse_events,
     program,
 )
-from citizen_bot.agents.events import events
 from citizen_bot.bundle.record import AgentReport
 from citizen_bot.core.errors import InputError
 from citizen_bot.plan.model import PLUGIN_MANIFEST, Agent
-from citizen_bot.plan.vendor import ModelSpec
+from citizen_bot.providers.model import ModelSpec
 
 _CONFIG = f"{HOME}/.claude"
 _MCP_CONFIG = f"{_CONFIG}/declared-mcp.json"
@@ -65,7 +65,7 @@ class ClaudeCode:
     # Without this, it refuses to bypass permissions as root.
     container_env: Mapping[str, str] = MappingProxyType({"IS_SANDBOX": "1"})
 
-    def place(self, components: Sequence[Fetched]) -> list[Placement]:
+    def place(self, components: Sequence[FetchedComponent]) -> list[Placement]:
         placed = [
             *parts.copies(parts.of_kind(components, "files", "plugin", "hooks", "mcp")),
             *parts.instructions(components, f"{_CONFIG}/CLAUDE.md"),
@@ -82,7 +82,11 @@ class ClaudeCode:
         return placed
 
     def invoke(
-        self, agent: Agent, model: ModelSpec, components: Sequence[Fetched], instruction: str
+        self,
+        agent: Agent,
+        model: ModelSpec,
+        components: Sequence[FetchedComponent],
+        instruction: str,
     ) -> Invocation:
         argv = [program(agent, "claude"), "-p", "--output-format", "stream-json", "--verbose"]
         argv += ["--include-hook-events", "--no-session-persistence", "--model", model.id]
@@ -99,7 +103,7 @@ class ClaudeCode:
 
     def read(self, stdout: str) -> AgentReport:
         report = AgentReport()
-        if init := next(events(stdout, _Init), None):
+        if init := next(parse_events(stdout, _Init), None):
             report = AgentReport(
                 version=init.claude_code_version,
                 plugins=tuple(p.name for p in init.plugins if p.path != "builtin"),
@@ -107,7 +111,7 @@ class ClaudeCode:
                 skills=init.skills,
                 tools=init.tools,
             )
-        results = list(events(stdout, _Result))
+        results = list(parse_events(stdout, _Result))
         if not results:
             return report.model_copy(update={"error": "Claude Code printed no result"})
         last = results[-1]  # A background subagent adds an earlier one.
@@ -121,7 +125,7 @@ class ClaudeCode:
         return report.model_copy(update=outcome)
 
     def undeclared(
-        self, report: AgentReport, agent: Agent, components: Sequence[Fetched]
+        self, report: AgentReport, agent: Agent, components: Sequence[FetchedComponent]
     ) -> list[str]:
         if report.version is None:
             return []
@@ -136,17 +140,17 @@ class ClaudeCode:
         ]
 
 
-def _settings(part: Fetched) -> dict[str, object]:
+def _settings(part: FetchedComponent) -> dict[str, object]:
     if part.component.kind == "hooks":
         return {"hooks": parts.config(part, "hooks.json", key="hooks")}
     return parts.config(part, "settings.json")
 
 
-def _generated(target: str, config: object, sources: Sequence[Fetched]) -> Placement:
+def _generated(target: str, config: object, sources: Sequence[FetchedComponent]) -> Placement:
     return Placement(target, json.dumps(config, indent=1).encode(), parts.names(sources))
 
 
-def _plugin_name(plugin: Fetched) -> str:
+def _plugin_name(plugin: FetchedComponent) -> str:
     if not (plugin.path / PLUGIN_MANIFEST).is_file():
         raise InputError(
             f"Component {plugin.name} has no {PLUGIN_MANIFEST}. Point its path at the plugin's "

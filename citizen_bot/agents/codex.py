@@ -11,15 +11,15 @@ from citizen_bot.agents.adapter import (
     DUMMY_KEY,
     GATEWAY,
     HOME,
-    Fetched,
+    FetchedComponent,
     Invocation,
     Placement,
+    parse_events,
     program,
 )
-from citizen_bot.agents.events import events
 from citizen_bot.bundle.record import AgentReport
 from citizen_bot.plan.model import Agent
-from citizen_bot.plan.vendor import ModelSpec
+from citizen_bot.providers.model import ModelSpec
 
 _CONFIG = f"{HOME}/.codex"
 _OVERRIDES = {
@@ -52,7 +52,7 @@ class _Event(BaseModel):
 class Codex:
     container_env: Mapping[str, str] = MappingProxyType({})
 
-    def place(self, components: Sequence[Fetched]) -> list[Placement]:
+    def place(self, components: Sequence[FetchedComponent]) -> list[Placement]:
         parts.refuse_kinds(components, "codex")
         parts.mcp_servers(components)  # Refuses a malformed one before anything is spent.
         return [
@@ -66,7 +66,11 @@ class Codex:
         ]
 
     def invoke(
-        self, agent: Agent, model: ModelSpec, components: Sequence[Fetched], instruction: str
+        self,
+        agent: Agent,
+        model: ModelSpec,
+        components: Sequence[FetchedComponent],
+        instruction: str,
     ) -> Invocation:
         overrides = dict(_OVERRIDES)
         if model.effort != "none":
@@ -84,7 +88,7 @@ class Codex:
 
     def read(self, stdout: str) -> AgentReport:
         answer, error, failed = None, "Codex finished no turn", False
-        for event in events(stdout, _Event):
+        for event in parse_events(stdout, _Event):
             if event.type == "item.completed" and event.item.type == "agent_message":
                 answer = event.item.text
             elif event.type in ("turn.completed", "turn.failed"):
@@ -93,7 +97,7 @@ class Codex:
         return AgentReport(answer=answer, error=error or None, api_error=failed)
 
     def undeclared(
-        self, report: AgentReport, agent: Agent, components: Sequence[Fetched]
+        self, report: AgentReport, agent: Agent, components: Sequence[FetchedComponent]
     ) -> list[str]:
         return []  # Its events say nothing of its set-up.
 

@@ -8,13 +8,13 @@ from citizen_bot.agents.adapter import (
     COMPONENTS_DIR,
     HOME,
     SDK_ENV,
-    Fetched,
+    FetchedComponent,
     Invocation,
     Placement,
 )
 from citizen_bot.bundle.record import AgentReport
 from citizen_bot.plan.model import Agent
-from citizen_bot.plan.vendor import ModelSpec
+from citizen_bot.providers.model import ModelSpec
 
 _ANSWER_LIMIT = 64_000  # Characters. The transcript holds all of the output.
 
@@ -22,12 +22,16 @@ _ANSWER_LIMIT = 64_000  # Characters. The transcript holds all of the output.
 class Command:
     container_env: Mapping[str, str] = MappingProxyType({})
 
-    def place(self, components: Sequence[Fetched]) -> list[Placement]:
+    def place(self, components: Sequence[FetchedComponent]) -> list[Placement]:
         others = [part for part in components if part.component.kind != "instructions"]
         return [*parts.copies(others), *parts.instructions(components, f"{HOME}/AGENTS.md")]
 
     def invoke(
-        self, agent: Agent, model: ModelSpec, components: Sequence[Fetched], instruction: str
+        self,
+        agent: Agent,
+        model: ModelSpec,
+        components: Sequence[FetchedComponent],
+        instruction: str,
     ) -> Invocation:
         env = {
             "CITIZEN_INSTRUCTION": instruction,
@@ -42,6 +46,6 @@ class Command:
         return AgentReport(answer=stdout[-_ANSWER_LIMIT:].strip() or None)
 
     def undeclared(
-        self, report: AgentReport, agent: Agent, components: Sequence[Fetched]
+        self, report: AgentReport, agent: Agent, components: Sequence[FetchedComponent]
     ) -> list[str]:
         return []  # A command says nothing of its set-up.

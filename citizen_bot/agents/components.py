@@ -4,23 +4,25 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from citizen_bot.agents.adapter import COMPONENTS_DIR, Fetched, Placement
+from citizen_bot.agents.adapter import COMPONENTS_DIR, FetchedComponent, Placement
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.files import MIB, read_bytes, read_json
-from citizen_bot.plan.model import CANNOT_LOAD, Kind
+from citizen_bot.plan.model import CANNOT_LOAD, PLUGIN_MANIFEST, Kind
 
 CONFIG_LIMIT = 4 * MIB
 
+EXPERIMENT_FOLDERS = {"plans", "tasks", "bundles"}
 
-def of_kind(components: Sequence[Fetched], *kinds: Kind) -> list[Fetched]:
+
+def of_kind(components: Sequence[FetchedComponent], *kinds: Kind) -> list[FetchedComponent]:
     return [part for part in components if part.component.kind in kinds]
 
 
-def names(components: Sequence[Fetched]) -> tuple[str, ...]:
+def names(components: Sequence[FetchedComponent]) -> tuple[str, ...]:
     return tuple(part.name for part in components)
 
 
-def refuse_kinds(components: Sequence[Fetched], agent: str) -> None:
+def refuse_kinds(components: Sequence[FetchedComponent], agent: str) -> None:
     for part in of_kind(components, *CANNOT_LOAD[agent]):
         raise InputError(
             f"Component {part.name}: {agent} cannot load the kind {part.component.kind}. "
@@ -28,7 +30,7 @@ def refuse_kinds(components: Sequence[Fetched], agent: str) -> None:
         )
 
 
-def location(part: Fetched) -> str:
+def location(part: FetchedComponent) -> str:
     """Where a component's own files are in the container."""
     if part.component.target:
         return part.component.target
@@ -36,21 +38,21 @@ def location(part: Fetched) -> str:
     return folder if part.path.is_dir() else f"{folder}/{part.path.name}"
 
 
-def copies(components: Sequence[Fetched]) -> list[Placement]:
+def copies(components: Sequence[FetchedComponent]) -> list[Placement]:
     return [Placement(location(part), part.path, (part.name,)) for part in components]
 
 
-def instruction_text(components: Sequence[Fetched]) -> bytes:
+def instruction_text(components: Sequence[FetchedComponent]) -> bytes:
     parts = of_kind(components, "instructions")
     return b"\n\n".join(read_bytes(main_file(part), CONFIG_LIMIT) for part in parts)
 
 
-def instructions(components: Sequence[Fetched], target: str) -> list[Placement]:
+def instructions(components: Sequence[FetchedComponent], target: str) -> list[Placement]:
     parts = of_kind(components, "instructions")
     return [Placement(target, instruction_text(parts), names(parts))] if parts else []
 
 
-def skills_in(part: Fetched) -> dict[str, Path]:
+def skills_in(part: FetchedComponent) -> dict[str, Path]:
     """A component is one skill, or a folder of them."""
     if (part.path / "SKILL.md").is_file():
         return {part.name: part.path}
@@ -63,7 +65,7 @@ def skills_in(part: Fetched) -> dict[str, Path]:
     return found
 
 
-def skills(components: Sequence[Fetched], folder: str) -> list[Placement]:
+def skills(components: Sequence[FetchedComponent], folder: str) -> list[Placement]:
     return [
         Placement(f"{folder}/{name}", path, (part.name,))
         for part in of_kind(components, "skills")
@@ -71,7 +73,7 @@ def skills(components: Sequence[Fetched], folder: str) -> list[Placement]:
     ]
 
 
-def main_file(part: Fetched, *candidates: str) -> Path:
+def main_file(part: FetchedComponent, *candidates: str) -> Path:
     """The component itself if it is a file, or else the first candidate in its folder."""
     for path in (part.path, *(part.path / name for name in candidates)):
         if path.is_file():
@@ -80,7 +82,7 @@ def main_file(part: Fetched, *candidates: str) -> Path:
     raise InputError(f"Component {part.name} is a folder. Point its path at the file{hint}.")
 
 
-def config(part: Fetched, *candidates: str, key: str | None = None) -> dict[str, Any]:
+def config(part: FetchedComponent, *candidates: str, key: str | None = None) -> dict[str, Any]:
     """A component's JSON object, or the object under `key` in it."""
     path = main_file(part, *candidates)
     value = read_json(path, CONFIG_LIMIT)
@@ -92,7 +94,7 @@ def config(part: Fetched, *candidates: str, key: str | None = None) -> dict[str,
     return value
 
 
-def mcp_servers(components: Sequence[Fetched]) -> dict[str, Any]:
+def mcp_servers(components: Sequence[FetchedComponent]) -> dict[str, Any]:
     parts = of_kind(components, "mcp")
     return merged([config(part, ".mcp.json", "mcp.json", key="mcpServers") for part in parts])
 
@@ -117,4 +119,14 @@ def differences(what: str, declared: Collection[str], reported: Collection[str])
     return [
         *(f"{what} {name} is loaded but not declared" for name in reported if name not in declared),
         *(f"{what} {name} is declared but not loaded" for name in declared if name not in reported),
+    ]
+
+
+def plugins_in(folder: Path) -> list[str]:
+    """The folder itself first, then those below it, where a marketplace keeps its plugins."""
+    return [
+        place.as_posix()
+        for depth in range(3)
+        for manifest in sorted(folder.glob("*/" * depth + PLUGIN_MANIFEST))
+        if EXPERIMENT_FOLDERS.isdisjoint((place := manifest.parents[1].relative_to(folder)).parts)
     ]

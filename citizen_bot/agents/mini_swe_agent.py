@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 
 from citizen_bot.agents import components as parts
-from citizen_bot.agents.adapter import AGENT_DIR, SDK_ENV, Fetched, Invocation, Placement
+from citizen_bot.agents.adapter import AGENT_DIR, SDK_ENV, FetchedComponent, Invocation, Placement
 from citizen_bot.bundle.record import AgentReport
 from citizen_bot.plan.model import Agent
-from citizen_bot.plan.vendor import ModelSpec
+from citizen_bot.providers.model import ModelSpec
 
 # Not PYTHONPATH, which would put the agent's libraries into the task's own commands.
 _MAIN = f"import sys; sys.path[:0] = [{AGENT_DIR!r}]; import minisweagent.run.mini as m; m.app()"
@@ -23,14 +23,18 @@ _BANNER = re.compile(r"This is mini-swe-agent version (\S+)\.$", re.MULTILINE)
 class MiniSweAgent:
     container_env: Mapping[str, str] = MappingProxyType({})
 
-    def place(self, components: Sequence[Fetched]) -> list[Placement]:
+    def place(self, components: Sequence[FetchedComponent]) -> list[Placement]:
         parts.refuse_kinds(components, "mini-swe-agent")
         for part in parts.of_kind(components, "settings", "instructions"):
             parts.main_file(part)  # Refuses a folder before anything is spent.
         return parts.copies(components)
 
     def invoke(
-        self, agent: Agent, model: ModelSpec, components: Sequence[Fetched], instruction: str
+        self,
+        agent: Agent,
+        model: ModelSpec,
+        components: Sequence[FetchedComponent],
+        instruction: str,
     ) -> Invocation:
         # It reads no instruction file, so instructions go ahead of the task.
         preamble = parts.instruction_text(components).decode("utf-8-sig", errors="replace")
@@ -48,6 +52,6 @@ class MiniSweAgent:
         return AgentReport(version=banner[1] if banner else None)
 
     def undeclared(
-        self, report: AgentReport, agent: Agent, components: Sequence[Fetched]
+        self, report: AgentReport, agent: Agent, components: Sequence[FetchedComponent]
     ) -> list[str]:
         return parts.differences("version", [agent.version], [report.version or agent.version])

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import Field
 
-from citizen_bot.bundle.download import Download
-from citizen_bot.bundle.record import Check
+from citizen_bot.bundle.record import Check, Download
 from citizen_bot.bundle.reward import RewardError, passes, reward_of
 from citizen_bot.core.findings import Finding
 from citizen_bot.core.model import Digest, Model

@@ -8,28 +8,28 @@ from typing import Any, TypeVar
 
 from citizen_bot.bundle import index as names
 from citizen_bot.bundle.audit import Audit
-from citizen_bot.bundle.index import Format, Stops
-from citizen_bot.bundle.listing import (
+from citizen_bot.bundle.index import (
+    Format,
+    Stops,
     UnsafeBundleError,
-    cause,
-    fault,
+    error_detail,
+    file_finding,
     listing_faults,
     plain_files,
     read_index,
 )
 from citizen_bot.bundle.manifest import Manifests
-from citizen_bot.bundle.pieces import read_whole
-from citizen_bot.bundle.records import Record, read_record, record_name
-from citizen_bot.bundle.run import Stop, Ticket
-from citizen_bot.bundle.strict import strict_json
+from citizen_bot.bundle.record_reader import Record, read_record, record_name
+from citizen_bot.bundle.run import RunAuthorization, Stop
+from citizen_bot.bundle.split_files import read_whole
 from citizen_bot.core.errors import InputError
-from citizen_bot.core.files import MIB, M, decode, validate
+from citizen_bot.core.files import MIB, M, decode, strict_json, validate
 from citizen_bot.core.findings import Finding
 from citizen_bot.plan.document import PlanDocument, parse_plan
 from citizen_bot.plan.model import Plan
 from citizen_bot.tasks.manifest import TaskEntry, TaskManifest
 
-MAX_DOCUMENT_BYTES = 128 * MIB  # Any file but a record, all its pieces told.
+MAX_DOCUMENT_BYTES = 128 * MIB  # Any file but a record, over all its parts.
 MAX_TRIALS = 100_000
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class Bundle:
     path: Path
     format: Format
     files: frozenset[str]
-    ticket: Ticket
+    authorization: RunAuthorization
     document: PlanDocument
     tasks: TaskManifest
     manifests: Manifests
@@ -59,7 +59,7 @@ class Bundle:
 
     @property
     def shards(self) -> int:
-        return len(self.ticket.starts[-1].budgets_usd)
+        return len(self.authorization.starts[-1].budgets_usd)
 
     @cached_property
     def task_entries(self) -> dict[str, TaskEntry]:
@@ -108,7 +108,7 @@ def read_bundle(path: Path) -> tuple[Bundle, list[Finding]]:
     try:
         if absent:
             message = "Every bundle holds this file, and it is missing"
-            raise UnsafeBundleError(*(fault("listed", name, message) for name in absent))
+            raise UnsafeBundleError(*(file_finding("listed", name, message) for name in absent))
         return read_sources(path, present, index.format), faults
     except UnsafeBundleError as error:
         raise UnsafeBundleError(*error.findings, *faults) from error
@@ -119,22 +119,24 @@ def read_sources(path: Path, present: list[str], bundle_format: Format) -> Bundl
         try:
             return parse(read_whole(path / name, MAX_DOCUMENT_BYTES))
         except InputError as error:
-            said = "; ".join(each.message for each in error.findings[:3]) or cause(error, name)
-            raise UnsafeBundleError(fault("well-formed", name, said)) from error
+            said = "; ".join(each.message for each in error.findings[:3]) or error_detail(
+                error, name
+            )
+            raise UnsafeBundleError(file_finding("well-formed", name, said)) from error
 
     def model(kind: type[M], name: str) -> M:
         return read(name, lambda data: validate(kind, strict_json(decode(data, name), name), name))
 
-    ticket = model(Ticket, names.TICKET)
-    if not ticket.starts or not all(start.budgets_usd for start in ticket.starts):
+    authorization = model(RunAuthorization, names.AUTHORIZATION)
+    if not authorization.starts or not all(start.budgets_usd for start in authorization.starts):
         message = "It names no start, or a start with no shards"
-        raise UnsafeBundleError(fault("well-formed", names.TICKET, message))
+        raise UnsafeBundleError(file_finding("well-formed", names.AUTHORIZATION, message))
     bundle = Bundle(
         path=path,
         format=bundle_format,
         files=frozenset(present),
-        ticket=ticket,
-        document=read(names.PLAN, lambda data: parse_plan(data, ticket.plan_path)),
+        authorization=authorization,
+        document=read(names.PLAN, lambda data: parse_plan(data, authorization.plan_path)),
         tasks=model(TaskManifest, names.TASKS),
         manifests=model(Manifests, names.MANIFESTS),
         audit=model(Audit, names.AUDIT),
@@ -142,5 +144,5 @@ def read_sources(path: Path, present: list[str], bundle_format: Format) -> Bundl
     )
     if len(bundle.tasks.names) * len(bundle.plan.arms) * bundle.plan.trials > MAX_TRIALS:
         message = f"Its schedule is longer than the limit of {MAX_TRIALS:,} trials"
-        raise UnsafeBundleError(fault("sizes", names.PLAN, message))
+        raise UnsafeBundleError(file_finding("sizes", names.PLAN, message))
     return bundle

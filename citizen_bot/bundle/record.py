@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, JsonValue
 
-from citizen_bot.bundle.observed import Observed
 from citizen_bot.core.model import Count, Digest, Model
 from citizen_bot.core.prices import Usage
+from citizen_bot.qualification.model import Observed
 
 Channel = Literal["agent", "selector", "judge"]
 Ending = Literal[
@@ -260,3 +260,13 @@ Entry = Annotated[
     | Finish,
     Field(discriminator="type"),
 ]
+
+
+class Download(Model):
+    """One request and its answer. The bytes stay in the runner's cache, under their digest."""
+
+    url: str = Field(description="The address that was asked for.")
+    method: str = "GET"
+    status: int = 200
+    digest: Digest = Field(description="Of the answer's body.")
+    size: Count = Field(description="Of the answer's body, in bytes.")

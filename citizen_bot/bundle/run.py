@@ -52,13 +52,13 @@ class CampaignStart(Model):
         return self.shards or tuple(range(1, len(self.budgets_usd) + 1))
 
 
-def registered(starts: Sequence[CampaignStart]) -> list[CampaignStart]:
+def registered_starts(starts: Sequence[CampaignStart]) -> list[CampaignStart]:
     """The starts that make up a plan's one run."""
     first = max((index for index, start in enumerate(starts) if start.begins_anew), default=0)
     return [start for start in starts[first:] if start.kind != "exploratory"]
 
 
-class Ticket(Model):
+class RunAuthorization(Model):
     """run.json: what the gate hands to a shard."""
 
     format: Literal[1] = 1
@@ -83,5 +83,5 @@ class Stop(Model):
         return self.reason in ("complete", "rule")
 
 
-def moment(time: datetime) -> str:
+def format_utc(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -12,7 +12,7 @@ from citizen_bot.bundle.index import Index, Stops
 from citizen_bot.bundle.manifest import Manifests
 from citizen_bot.bundle.record import Entry
 from citizen_bot.bundle.row import Row
-from citizen_bot.bundle.run import Ticket
+from citizen_bot.bundle.run import RunAuthorization
 from citizen_bot.plan.model import Plan
 from citizen_bot.tasks.manifest import TaskManifest
 
@@ -20,7 +20,7 @@ _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 _MODELS: dict[str, Any] = {
     "plan": Plan,
     "bundle": Index,
-    "run": Ticket,
+    "run": RunAuthorization,
     "tasks": TaskManifest,
     "manifests": Manifests,
     "audit": Audit,

@@ -1,1 +1,1 @@
-"""Statements in Markdown, checked against the bundles they link to."""
+"""Claims in Markdown and in releases, checked against the bundles they link to."""

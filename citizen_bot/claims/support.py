@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from citizen_bot.claims.amounts import amounts
 from citizen_bot.claims.statements import Statement
-from citizen_bot.claims.vocabulary import Metric, either
+from citizen_bot.claims.vocabulary import Metric, any_of, find_amounts
+from citizen_bot.report.model import Verification
 from citizen_bot.rules.model import Analysis, Contrast, Interval
-from citizen_bot.verifier.model import Verification
 
 _METRICS: dict[str, Metric] = {"cost-of-pass": "cost", "tokens": "tokens", "time": "speed"}
 _BETTER: dict[Metric, str] = {
@@ -25,7 +24,7 @@ _WORSE: dict[Metric, str] = {
     "pass-rate": "passes {}less often",
 }
 _THAN = (
-    either("than vs\\.? versus against over compared_(?:to|with) relative_to") + " (?:the |in )?"
+    any_of("than vs\\.? versus against over compared_(?:to|with) relative_to") + " (?:the |in )?"
 )
 _EARLIER_RELEASE = re.compile(
     rf"\b(?:{_THAN}|since )(?:before|previously|baseline|(?:version |release )?v?\d+\.[\dx]|v\d"
@@ -50,7 +49,7 @@ class Subject(NamedTuple):
     long_tasks: bool = False
 
 
-class Gain(NamedTuple):
+class GainInterval(NamedTuple):
     """A registered interval, turned so that more is better and zero is no change."""
 
     subject: Subject
@@ -94,7 +93,7 @@ class Gain(NamedTuple):
         return said.replace(" 1 points", " 1 point")
 
 
-class Floor(NamedTuple):
+class PassRateFloor(NamedTuple):
     """The lower bound on a pass rate that a `threshold` plan registered."""
 
     subject: Subject
@@ -111,7 +110,7 @@ class Floor(NamedTuple):
         return f"`{self.subject.treatment}` has a pass rate of at least {share}%"
 
 
-def backing(verification: Verification) -> list[Gain | Floor]:
+def supported_bounds(verification: Verification) -> list[GainInterval | PassRateFloor]:
     """The standard lets only the primary test and the tests that a plan names back a claim."""
     analysis = verification.analysis
     return [
@@ -121,11 +120,11 @@ def backing(verification: Verification) -> list[Gain | Floor]:
     ]
 
 
-def _registered(analysis: Analysis) -> Iterator[Gain | Floor]:
+def _registered(analysis: Analysis) -> Iterator[GainInterval | PassRateFloor]:
     if analysis.threshold:
         registered, low = analysis.threshold.registered, analysis.threshold.value.low
         if registered.metric == "pass-rate" and low is not None:
-            yield Floor(Subject(registered.arm, None), round(low, 9))
+            yield PassRateFloor(Subject(registered.arm, None), round(low, 9))
     if analysis.rule != "cost-of-pass":
         return
     primary = Subject(analysis.treatment, analysis.control)
@@ -149,19 +148,19 @@ def _bounds(*intervals: Interval | None) -> Iterator[tuple[float, float]]:
 
 def _gain(
     subject: Subject, metric: Metric, bounds: Iterable[tuple[float, float]], claimable: bool
-) -> Gain:
+) -> GainInterval:
     """What holds both as assigned and without the attempts that ended in an error."""
     lows, highs = zip(*((round(low, 9), round(high, 9)) for low, high in bounds), strict=True)
-    return Gain(subject, metric, min(lows), max(highs), claimable, reach=min(highs))
+    return GainInterval(subject, metric, min(lows), max(highs), claimable, reach=min(highs))
 
 
-def _saving(subject: Subject, metric: Metric, test: Analysis | Contrast) -> Gain:
+def _saving(subject: Subject, metric: Metric, test: Analysis | Contrast) -> GainInterval:
     ratios = _bounds(test.ratio, test.without_errors.ratio if test.without_errors else None)
     savings = ((1 - high, 1 - low) for low, high in ratios)
     return _gain(subject, metric, savings, test.verdict == "supported")
 
 
-def _rise(subject: Subject, test: Analysis | Contrast) -> Gain:
+def _rise(subject: Subject, test: Analysis | Contrast) -> GainInterval:
     second = test.without_errors.difference if test.without_errors else None
     return _gain(subject, "pass-rate", _bounds(test.difference, second), claimable=True)
 
@@ -171,7 +170,7 @@ def _described_control(text: str, analysis: Analysis) -> str | None:
     by_role = {arm.role: name for name, arm in analysis.arms.items()}
     if _EARLIER_RELEASE.search(text):
         return by_role.get("baseline", "an earlier release")
-    figures = {amount.start for amount in amounts(text)}
+    figures = {amount.start for amount in find_amounts(text)}
     for rival in _RIVAL.finditer(text):
         if rival.start("name") not in figures:
             is_control = _WITHOUT_THE_TREATMENT.search(rival["name"])

@@ -14,10 +14,7 @@ from citizen_bot import __version__
 from citizen_bot.core.errors import CitizenError
 from citizen_bot.report.escape import terminal_safe
 
-_COMMANDS = """
-    demo init doctor plan audit run bundle verify recheck report reprice claims labels analyze
-    qualify profile action
-"""
+_COMMANDS = ("setup", "plan", "run", "results", "analyze", "qualify", "action")
 
 app = typer.Typer(
     add_completion=False,
@@ -26,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _name in _COMMANDS.split():
+for _name in _COMMANDS:
     app.add_typer(import_module(f"citizen_bot.cli.commands.{_name}").app)
 atexit.register(gc.freeze)  # Spares the interpreter a last, slow collection.
 

@@ -6,17 +6,17 @@ from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 
-from citizen_bot.bundle.run import Stop, Ticket
+from citizen_bot.bundle.run import RunAuthorization, Stop
 from citizen_bot.core.errors import CheckFailedError, InputError
 from citizen_bot.core.findings import errors
-from citizen_bot.github.gate import Gate, exploratory_number
+from citizen_bot.github.start_guard import StartGuard, exploratory_number
 from citizen_bot.plan.document import PlanDocument, read_plan, repository_root
+from citizen_bot.plan_checks.review import review_plan
 from citizen_bot.report.escape import terminal_safe
 from citizen_bot.report.terminal import show_findings, show_verification
 from citizen_bot.run.folder import is_finished, stored
 from citizen_bot.run.shard import Shard, run_shard
 from citizen_bot.tasks.manifest import task_manifest
-from citizen_bot.verifier.plan_review import review_plan
 
 _BUNDLED = "bundled"  # An empty file: this folder's run has become a bundle.
 _NEXT = {
@@ -62,34 +62,38 @@ def run_locally(
     shard: Shard, environ: Mapping[str, str], *, exploratory: bool, forfeit: bool = False
 ) -> None:
     """Passes the gate from this machine, then runs whatever the shard still lacks."""
-    gate = Gate(shard, exploratory=exploratory, forfeit=forfeit)
-    gate.preflight()
+    guard = StartGuard(shard, exploratory=exploratory, forfeit=forfeit)
+    guard.preflight()
     if not is_finished(shard.run_dir):
         _require_finished(
-            run_shard(shard, gate.admit, environ),
+            run_shard(shard, guard.admit, environ),
             "run the same command.\nOr publish it as partial, with no verdict: "
-            f"citizen-bot bundle {shown(shard.folders)}",
+            f"citizen-bot bundle {display_path(shard.folders)}",
         )
 
 
-def read_ticket(path: Path) -> Ticket:
-    if ticket := stored(path, Ticket):
-        return ticket
+def read_authorization(path: Path) -> RunAuthorization:
+    if authorization := stored(path, RunAuthorization):
+        return authorization
     raise InputError(f"{path}: no such file. Run the `prepare` step first.")
 
 
-def run_with_ticket(shard: Shard, ticket: Ticket, environ: Mapping[str, str]) -> None:
+def run_with_authorization(
+    shard: Shard, authorization: RunAuthorization, environ: Mapping[str, str]
+) -> None:
     """For a workflow, whose gate job has asked GitHub already."""
-    start = ticket.starts[-1]
+    start = authorization.starts[-1]
     if start.plan != shard.document.digest or len(start.budgets_usd) != shard.count:
         raise CheckFailedError(
             "The ticket is for another plan or number of shards. Dispatch the campaign again."
         )
-    _require_finished(run_shard(shard, lambda: ticket, environ), "dispatch the campaign again.")
+    _require_finished(
+        run_shard(shard, lambda: authorization, environ), "dispatch the campaign again."
+    )
 
 
 def bundle_run(shard: Shard, bundles: Path) -> Path:
-    from citizen_bot.github.ledger import record_bundle
+    from citizen_bot.registration.ledger import record_bundle
     from citizen_bot.run.assemble import assemble  # Late: it imports numpy and scipy.
 
     bundle = assemble([shard.run_dir], bundles)
@@ -103,7 +107,7 @@ def show_bundle(bundle: Path) -> None:
 
     verification = verify(bundle)
     show_verification(verification)
-    print(f"\nBundle: {shown(bundle)}")
+    print(f"\nBundle: {display_path(bundle)}")
     if not verification.valid:
         raise CheckFailedError("The bundle does not verify.")
 
@@ -122,7 +126,7 @@ def show_schedule(shard: Shard) -> None:
     )
 
 
-def shown(path: Path) -> str:
+def display_path(path: Path) -> str:
     """As the user would type it."""
     here = Path.cwd()
     return shlex.quote(str(path.relative_to(here) if path.is_relative_to(here) else path))

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +13,8 @@ from citizen_bot.core.errors import InputError
 
 MIB = 1 << 20
 M = TypeVar("M", bound=BaseModel)
+
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -110,3 +113,13 @@ def write_model(path: Path, model: BaseModel) -> None:
 def cache_dir() -> Path:
     """Where downloads are kept between runs. Everything in it can be fetched again."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "citizen-bot"
+
+
+def strict_json(text: str, name: object) -> Any:
+    value = parse_json(text, name)
+    if _SURROGATE.search(text):
+        try:
+            json.dumps(value, ensure_ascii=False).encode()
+        except (UnicodeEncodeError, RecursionError):
+            raise InputError(f"{name}: it holds half of a Unicode surrogate pair.") from None
+    return value

@@ -7,11 +7,11 @@ from pydantic_core import from_json, to_json
 from citizen_bot.core.files import MIB
 from citizen_bot.core.prices import ModelPrice, PriceTable
 from citizen_bot.gateway.protocols import chat, messages, responses
-from citizen_bot.gateway.protocols.wire import MALFORMED, NotAllowedError, Part, Wire
-from citizen_bot.plan.vendor import Provider
+from citizen_bot.gateway.protocols.wire import MALFORMED, ApiProtocol, NotAllowedError, Part
+from citizen_bot.providers.model import Provider
 
 COUNT_TOKENS = "/v1/messages/count_tokens"  # Free of charge.
-ENDPOINTS: dict[Provider, dict[str, Wire]] = {
+ENDPOINTS: dict[Provider, dict[str, ApiProtocol]] = {
     "anthropic": {"/v1/messages": messages, COUNT_TOKENS: messages},
     "openai": {"/v1/chat/completions": chat, "/v1/responses": responses},
 }
@@ -30,7 +30,7 @@ class RefusedError(Exception):
         self.detail = detail[:300].encode(errors="replace").decode()  # It may quote the request.
 
 
-class Admitted(NamedTuple):
+class AdmittedRequest(NamedTuple):
     body: bytes  # Written again from what was checked, so that no server can read it otherwise.
     model: str
     effort: str | None
@@ -48,7 +48,7 @@ class Admitted(NamedTuple):
         return min(self.prompt_tokens, price.max_prompt_tokens or _LARGEST_PROMPT)
 
 
-def protocol_at(provider: Provider, method: str, path: str) -> Wire:
+def protocol_at(provider: Provider, method: str, path: str) -> ApiProtocol:
     if method != "POST" or path not in ENDPOINTS[provider]:
         raise RefusedError("not-allowed", f"{method} {path} is no model endpoint of {provider}")
     return ENDPOINTS[provider][path]
@@ -60,7 +60,7 @@ def check_size(size: int) -> None:
         raise RefusedError("not-allowed", f"the request is larger than {limit} MiB")
 
 
-def admit(protocol: Wire, data: bytes, marker: str | None, front: bool) -> Admitted:
+def admit(protocol: ApiProtocol, data: bytes, marker: str | None, front: bool) -> AdmittedRequest:
     if data.count(b"{") + data.count(b"[") > MAX_BRACKETS:
         raise RefusedError("not-allowed", f"the request opens over {MAX_BRACKETS:,} brackets")
     try:
@@ -77,7 +77,7 @@ def admit(protocol: Wire, data: bytes, marker: str | None, front: bool) -> Admit
     sent = to_json(body, inf_nan_mode="null")
     check_size(len(sent))  # Written again, 1e15 takes four times the room.
     limit = asked.output_limit
-    return Admitted(
+    return AdmittedRequest(
         body=sent,
         model=body["model"],
         effort=asked.effort and asked.effort[:50],

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from citizen_bot.bundle.record import Channel
 from citizen_bot.core.errors import CheckFailedError, InputError, PrerequisiteError
-from citizen_bot.plan.vendor import VENDOR_APIS, ModelSpec, Provider
+from citizen_bot.providers.model import VENDOR_APIS, ModelSpec, Provider
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _SHORTEST_KEY = 8  # Anything shorter is a placeholder, and may well occur in a model's answer.

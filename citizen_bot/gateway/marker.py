@@ -5,7 +5,7 @@ from pathlib import Path
 
 from citizen_bot.core.files import MIB, read_bytes
 from citizen_bot.plan.model import Component, Plan
-from citizen_bot.plan.sources import fetch
+from citizen_bot.sources.fetch import fetch
 
 # For each agent, the kinds of component whose text lands in the messages alone.
 _IN_MESSAGES = {
@@ -23,7 +23,7 @@ def marker_text(seed: str) -> str:
     return f"[session {number:015}]\n"
 
 
-def marks_front(plan: Plan, root: Path | None) -> bool:
+def marker_goes_first(plan: Plan, root: Path | None) -> bool:
     """Whether the marker must precede the tools and system prompt, at the cost of their cache.
 
     The answer is the same for every arm, so that none keeps more of the cache than another.

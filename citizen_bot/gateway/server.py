@@ -7,17 +7,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self, TypeVar
 
+import aiohttp
+
 from citizen_bot.bundle.record import Channel, Entry
-from citizen_bot.core.errors import CheckFailedError
-from citizen_bot.gateway.account import Account
-from citizen_bot.gateway.exchange import Upstream, open_session
-from citizen_bot.gateway.gate import Gate
+from citizen_bot.core.errors import CheckFailedError, PrerequisiteError
+from citizen_bot.gateway.admission import ENDPOINTS
+from citizen_bot.gateway.budget import CampaignBudget, TrialBudget
 from citizen_bot.gateway.keys import Route
-from citizen_bot.gateway.marker import marker_text, marks_front
-from citizen_bot.gateway.purse import Purse
+from citizen_bot.gateway.marker import marker_goes_first, marker_text
+from citizen_bot.gateway.proxy import NEVER_SENT, TrialProxy, Upstream, describe_error, open_session
 from citizen_bot.plan.model import Plan
 
 T = TypeVar("T")
+
+_SECONDS = 45  # More than a connection may take, to tell an unreachable API from a slow one.
+_HEADERS = {"anthropic-version": "2023-06-01"}
 
 
 class Gateway:
@@ -27,13 +31,17 @@ class Gateway:
     """
 
     def __init__(
-        self, plan: Plan, routes: Mapping[Channel, Route], purse: Purse, root: Path | None = None
+        self,
+        plan: Plan,
+        routes: Mapping[Channel, Route],
+        campaign_budget: CampaignBudget,
+        root: Path | None = None,
     ) -> None:
         if plan.prices is None:
             raise CheckFailedError("The plan has no price table. Run `citizen-bot plan pin` on it.")
-        self.prices, self.purse = plan.prices, purse
+        self.prices, self.campaign_budget = plan.prices, campaign_budget
         self._plan, self._routes = plan, routes
-        self._front = plan.isolate_cache and marks_front(plan, root)
+        self._front = plan.isolate_cache and marker_goes_first(plan, root)
 
     def __enter__(self) -> Self:
         self._loop = asyncio.new_event_loop()
@@ -49,18 +57,18 @@ class Gateway:
         self._loop.close()
 
     @contextmanager
-    def trial(self, append: Callable[[Entry], None], marker: str | None) -> Iterator[Gate]:
+    def trial(self, append: Callable[[Entry], None], marker: str | None) -> Iterator[TrialProxy]:
         """`marker` is any text that no other trial has had, in this run or an earlier one.
 
         Leaving waits until each reply in flight is recorded. If `append` raised, it raises that.
         """
-        gate = self._run(self._open(append, marker))
+        proxy = self._run(self._open(append, marker))
         try:
-            yield gate
+            yield proxy
         finally:
-            self._run(gate.close())
-        if gate.failure:
-            raise gate.failure
+            self._run(proxy.close())
+        if proxy.failure:
+            raise proxy.failure
 
     def _run(self, work: Coroutine[object, object, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
@@ -69,10 +77,12 @@ class Gateway:
         self._session = open_session()
         self._upstreams = {name: Upstream(to, self._session) for name, to in self._routes.items()}
 
-    async def _open(self, append: Callable[[Entry], None], marker: str | None) -> Gate:
-        account = Account(append, self.prices, self._plan.budget.trial_usd, self.purse)
+    async def _open(self, append: Callable[[Entry], None], marker: str | None) -> TrialProxy:
+        trial_budget = TrialBudget(
+            append, self.prices, self._plan.budget.trial_usd, self.campaign_budget
+        )
         text = marker_text(marker) if marker and self._plan.isolate_cache else None
-        return Gate(account, self._upstreams, text, self._front)
+        return TrialProxy(trial_budget, self._upstreams, text, self._front)
 
     async def _stop(self) -> None:
         others = asyncio.all_tasks() - {asyncio.current_task()}
@@ -80,3 +90,37 @@ class Gateway:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
         await self._session.close()
+
+
+def check_routes(routes: Mapping[Channel, Route]) -> None:
+    """Sends each API an empty request, which names no model and so cannot be billed.
+
+    Only a rejected key or no connection at all is refused. Any other answer proves nothing.
+    """
+    asyncio.run(_check_all(routes))
+
+
+async def _check_all(routes: Mapping[Channel, Route]) -> None:
+    async with open_session() as session:
+        for route in dict.fromkeys(routes.values()):
+            if await _is_rejected(Upstream(route, session)):
+                raise PrerequisiteError(
+                    f"{route.api} rejects the key in {route.key_name}, so nothing was started. "
+                    "Set a valid key on the runner."
+                )
+
+
+async def _is_rejected(upstream: Upstream) -> bool:
+    path = next(iter(ENDPOINTS[upstream.route.provider]))
+    try:
+        async with asyncio.timeout(_SECONDS), await upstream.post(path, _HEADERS, b"{}") as reply:
+            # A valid key that is limited to another endpoint may get a 401 about its scopes.
+            return reply.status == 401 and b"scope" not in await reply.content.read(4096)
+    except NEVER_SENT as error:
+        raise PrerequisiteError(
+            f"{upstream.route.api} cannot be reached ({describe_error(error)}), "
+            "so nothing was started. "
+            "Check the address and the runner's network."
+        ) from None
+    except (aiohttp.ClientError, TimeoutError):
+        return False

@@ -1,1 +1,1 @@
-"""Events, comments, receipts and the ledger. The only package that imports PyGithub."""
+"""Events, comments and the Action's steps. The only package that imports PyGithub."""

@@ -1,4 +1,4 @@
-"""The requests that we make of GitHub's REST API. A write is never sent twice."""
+"""Our requests to GitHub's REST API, and their replies. A write is never sent twice."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -7,13 +7,13 @@ from urllib.parse import quote
 
 import github
 import requests
+from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 from citizen_bot.core.errors import PrerequisiteError
 from citizen_bot.core.files import validate
-from citizen_bot.github.replies import Comment, Job, Pull, Reply, Run
-from citizen_bot.github.site import Site
+from citizen_bot.core.model import Commit
+from citizen_bot.registration.remote import GitHubRepository
 
-R = TypeVar("R", bound=Reply)
 PAGE = 100
 LONGEST_WAIT_SEC = 120
 _ADVICE = {
@@ -21,6 +21,15 @@ _ADVICE = {
     403: "Give the token the permission that this needs.",
     404: "For a private repository, set GITHUB_TOKEN to a token that can read it.",
 }
+
+
+class GitHubModel(BaseModel):
+    """Unlike our own files, a reply may hold fields that we do not know."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+R = TypeVar("R", bound=GitHubModel)
 
 
 class ApiError(PrerequisiteError):
@@ -36,8 +45,65 @@ class ApiError(PrerequisiteError):
         return self.status is None or self.status >= 500
 
 
+class Repository(GitHubModel):
+    full_name: str
+
+
+class Branch(GitHubModel):
+    ref: str
+    sha: Commit
+    repo: Repository | None  # None once a fork is deleted.
+
+
+class Label(GitHubModel):
+    name: str
+
+
+class Pull(GitHubModel):
+    number: int
+    html_url: str
+    state: str
+    title: str
+    body: str | None
+    labels: tuple[Label, ...]
+    merged_at: AwareDatetime | None
+    base: Branch
+    head: Branch
+
+
+class User(GitHubModel):
+    login: str
+
+
+class Comment(GitHubModel):
+    id: int
+    user: User | None
+    body: str = ""
+
+
+class Run(GitHubModel):
+    id: int
+    path: str
+    status: str | None
+    head_branch: str | None
+    head_sha: Commit
+    run_started_at: AwareDatetime
+
+
+class Step(GitHubModel):
+    name: str
+    conclusion: str | None
+
+
+class WorkflowJob(GitHubModel):
+    name: str
+    conclusion: str | None
+    runner_name: str | None
+    steps: tuple[Step, ...] = ()
+
+
 class Api:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: GitHubRepository) -> None:
         self.site = site
         self._requester = github.Github(
             auth=github.Auth.Token(site.token) if site.token else None,
@@ -90,8 +156,10 @@ class Api:
                 return None
             raise
 
-    def jobs(self, run_id: int, attempt: int) -> list[Job]:
-        return list(self._pages(Job, f"/actions/runs/{run_id}/attempts/{attempt}/jobs", key="jobs"))
+    def jobs(self, run_id: int, attempt: int) -> list[WorkflowJob]:
+        return list(
+            self._pages(WorkflowJob, f"/actions/runs/{run_id}/attempts/{attempt}/jobs", key="jobs")
+        )
 
     def file(self, path: str, branch: str) -> str | None:
         """The file's content in base64; None if the file or the branch is absent."""

@@ -5,15 +5,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from citizen_bot.bundle.index import INDEX, TICKET
+from citizen_bot.bundle.index import AUTHORIZATION, INDEX
 from citizen_bot.bundle.read import Bundle, open_bundle
-from citizen_bot.bundle.run import CampaignStart, Registration, WorkflowRun, moment, registered
+from citizen_bot.bundle.run import (
+    CampaignStart,
+    Registration,
+    WorkflowRun,
+    format_utc,
+    registered_starts,
+)
 from citizen_bot.core.findings import Finding
 from citizen_bot.core.model import Model
-from citizen_bot.github import ledger
 from citizen_bot.github.api import Api
-from citizen_bot.github.history import History, Publication, publication_of
-from citizen_bot.github.site import site_named
+from citizen_bot.registration import ledger
+from citizen_bot.registration.ledger import History, Publication, publication_of
+from citizen_bot.registration.remote import repository_named
 
 _DISTRUST = "Do not rely on this bundle. Publish the one that the campaign made."
 
@@ -33,22 +39,22 @@ def confirm(bundle_path: Path) -> Confirmation:
 
 
 def _answers(bundle: Bundle) -> Iterator[str | Finding]:
-    if not (registration := bundle.ticket.registration):
+    if not (registration := bundle.authorization.registration):
         message = "The run is exploratory, so GitHub has nothing to confirm."
         yield _finding("online", message, "Register a plan to make a claim.", "warning")
         return
-    api = Api(site_named(registration.repository))
+    api = Api(repository_named(registration.repository))
     yield from _merge(api, registration)
     name = bundle.document.name
     if stored := api.file(ledger.history_file(name), ledger.BRANCH):
         history = ledger.parse_history(base64.b64decode(stored), name)
         publication = publication_of(bundle)
-        yield _starts(history, bundle.ticket.starts, publication)
+        yield _starts(history, bundle.authorization.starts, publication)
         yield _digest(history, publication.digest)
     else:
         message = f"The ledger of {registration.repository} has no start of {name}."
         yield _finding("ledger-starts", message, f"Restore the branch {ledger.BRANCH}.")
-    for start in registered(bundle.ticket.starts):
+    for start in registered_starts(bundle.authorization.starts):
         if start.workflow_run:
             yield _run(api, start, start.workflow_run)
 
@@ -66,11 +72,12 @@ def _merge(api: Api, registration: Registration) -> Iterator[str | Finding]:
     elif pull.merged_at != registration.merged_at:
         yield _finding(
             "merge-time",
-            f"GitHub merged pull request {number} at {moment(pull.merged_at)}; the bundle says "
-            f"{moment(registration.merged_at)}.",
+            f"GitHub merged pull request {number} at {format_utc(pull.merged_at)}; the bundle says "
+            f"{format_utc(registration.merged_at)}.",
         )
     else:
-        yield f"Pull request {number} of {api.site.repository} merged at {moment(pull.merged_at)}."
+        merged_at = format_utc(pull.merged_at)
+        yield f"Pull request {number} of {api.site.repository} merged at {merged_at}."
 
 
 def _starts(
@@ -119,4 +126,4 @@ def _run(api: Api, start: CampaignStart, stated: WorkflowRun) -> str | Finding:
 def _finding(
     rule: str, message: str, fix: str = _DISTRUST, severity: Literal["error", "warning"] = "error"
 ) -> Finding:
-    return Finding(rule=rule, message=message, fix=fix, file=TICKET, severity=severity)
+    return Finding(rule=rule, message=message, fix=fix, file=AUTHORIZATION, severity=severity)

@@ -8,9 +8,9 @@ from pathlib import Path
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.files import MIB, read_bytes, write_atomically
 from citizen_bot.core.git import GitError, git
-from citizen_bot.github.ledger import BRANCH
-from citizen_bot.plan.draft import write_draft
-from citizen_bot.tasks.starter import write_starter_task
+from citizen_bot.drafting.draft import write_draft
+from citizen_bot.drafting.starter_task import write_starter_task
+from citizen_bot.registration.ledger import BRANCH
 
 _ADDRESS = re.compile(r"[\w-]+/[\w.-]+@(?P<ref>\w[\w./+-]*)", re.ASCII)
 _UNPINNED = " # zizmor: ignore[unpinned-uses] the ref that `citizen-bot init` was given"

@@ -9,8 +9,7 @@ from pydantic import BaseModel, NonNegativeInt
 
 from citizen_bot.core.files import MIB, read_bytes
 from citizen_bot.core.model import Usd
-from citizen_bot.importers.attempts import Attempt, Setup, parse
-from citizen_bot.importers.model import Remark
+from citizen_bot.importers.model import Attempt, Remark, Setup, parse_foreign_json
 
 MAX_FILE_BYTES = 128 * MIB
 # What a trial's config says of the arm, but for how many of them ran at once.
@@ -124,7 +123,7 @@ def _trial_folders(folder: Path) -> list[Path]:
 
 
 def _read(model: type[Any], path: Path, what: str) -> Any:
-    return parse(model, read_bytes(path, MAX_FILE_BYTES), path, what)
+    return parse_foreign_json(model, read_bytes(path, MAX_FILE_BYTES), path, what)
 
 
 def _finished(folder: Path) -> _Trial | None:

@@ -2,23 +2,91 @@
 
 import json
 import math
+import struct
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
+import zstandard
 from pydantic import AwareDatetime, BaseModel, NonNegativeInt, RootModel
 
-from citizen_bot.core.files import read_bytes
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import MIB, read_bytes
 from citizen_bot.core.model import Usd
-from citizen_bot.importers.attempts import Attempt, Setup, parse
-from citizen_bot.importers.eval_archive import MAX_MEMBER_BYTES, Archive, open_archive
-from citizen_bot.importers.model import Remark
+from citizen_bot.importers.model import Attempt, Remark, Setup, parse_foreign_json
 
 _WHAT = "an Inspect log"
 _GRADES = {"c": 1, "i": 0, "p": 0.5, "n": 0, "yes": 1, "true": 1, "no": 0, "false": 0}
 # Settings that change how fast a run goes, and not what it measures.
 _PACING = {"max_connections", "adaptive_connections", "max_retries", "timeout", "attempt_timeout"}
+
+MAX_MEMBER_BYTES = 256 * MIB
+_ZSTANDARD = 93
+_LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name and the extra field.
+_FAULTS = (zipfile.BadZipFile, zstandard.ZstdError, zlib.error, struct.error, EOFError)
+
+
+def read_logs(paths: Iterable[Path]) -> tuple[list[Attempt], list[Remark]]:
+    """A retry's log repeats the finished samples, so only the newest log of each task is used."""
+    logs = sorted(map(_read, paths), key=lambda log: (log.header.eval.created, len(log.samples)))
+    used = list({log.header.eval.task_id: log for log in logs}.values())
+    samples = [(log, sample) for log in used for sample in log.samples]
+    flagged = {
+        "A retry replaces these logs, and their failed attempts are not counted": [
+            str(log.path) for log in logs if not any(log is newest for newest in used)
+        ],
+        "These samples were retried after an error, and only the last try is counted": [
+            log.place(s) for log, s in samples if s.retries or s.error_retries
+        ],
+        "The scores of these samples were edited after the run": [
+            log.place(s) for log, s in samples if any(v.history for v in (s.scores or {}).values())
+        ],
+    }
+    short = [
+        f"{log.path} ({len(log.samples)} of {log.planned})"
+        for log in used
+        if len(log.samples) < log.planned
+    ]
+    remarks = [Remark("imported", message, items) for message, items in flagged.items()]
+    remarks.append(Remark("incomplete", "These logs hold fewer attempts than they planned", short))
+    setups = {log.path: _setup(log.header) for log in used}
+    return [_attempt(log, sample, setups[log.path]) for log, sample in samples], remarks
+
+
+class Archive:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._zip = zipfile.ZipFile(file)
+        self.names = list(dict.fromkeys(self._zip.namelist()))
+
+    def read(self, name: str) -> bytes:
+        member = self._zip.getinfo(name)
+        if max(member.file_size, member.compress_size) > MAX_MEMBER_BYTES:
+            raise zipfile.BadZipFile(f"{name} is over the limit of {MAX_MEMBER_BYTES // MIB} MiB")
+        if member.compress_type != _ZSTANDARD:
+            with self._zip.open(member) as content:
+                return content.read(member.file_size)
+        self._file.seek(member.header_offset)
+        self._file.seek(sum(_LOCAL_HEADER.unpack(self._file.read(_LOCAL_HEADER.size))), 1)
+        packed = self._file.read(member.compress_size)
+        reader = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
+        if zlib.crc32(data := reader.read(member.file_size)) != member.CRC:
+            raise zipfile.BadZipFile(f"{name} is damaged")
+        return data
+
+
+@contextmanager
+def open_archive(path: Path) -> Iterator[Archive]:
+    try:
+        with path.open("rb") as file:
+            yield Archive(file)
+    except (*_FAULTS, OSError, KeyError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"{path}: not a readable Inspect log ({error}). Give the file as Inspect wrote it."
+        ) from error
 
 
 class _Usage(BaseModel):
@@ -95,41 +163,14 @@ class _Log(NamedTuple):
         return len(run.dataset.sample_ids or ()) * (epochs if isinstance(epochs, int) else 1)
 
 
-def read_logs(paths: Iterable[Path]) -> tuple[list[Attempt], list[Remark]]:
-    """A retry's log repeats the finished samples, so only the newest log of each task is used."""
-    logs = sorted(map(_read, paths), key=lambda log: (log.header.eval.created, len(log.samples)))
-    used = list({log.header.eval.task_id: log for log in logs}.values())
-    samples = [(log, sample) for log in used for sample in log.samples]
-    flagged = {
-        "A retry replaces these logs, and their failed attempts are not counted": [
-            str(log.path) for log in logs if not any(log is newest for newest in used)
-        ],
-        "These samples were retried after an error, and only the last try is counted": [
-            log.place(s) for log, s in samples if s.retries or s.error_retries
-        ],
-        "The scores of these samples were edited after the run": [
-            log.place(s) for log, s in samples if any(v.history for v in (s.scores or {}).values())
-        ],
-    }
-    short = [
-        f"{log.path} ({len(log.samples)} of {log.planned})"
-        for log in used
-        if len(log.samples) < log.planned
-    ]
-    remarks = [Remark("imported", message, items) for message, items in flagged.items()]
-    remarks.append(Remark("incomplete", "These logs hold fewer attempts than they planned", short))
-    setups = {log.path: _setup(log.header) for log in used}
-    return [_attempt(log, sample, setups[log.path]) for log, sample in samples], remarks
-
-
 def _read(path: Path) -> _Log:
     if path.suffix.lower() == ".json":
-        header = parse(_Header, read_bytes(path, MAX_MEMBER_BYTES), path, _WHAT)
+        header = parse_foreign_json(_Header, read_bytes(path, MAX_MEMBER_BYTES), path, _WHAT)
         return _Log(path, header, header.samples or [])
     with open_archive(path) as archive:
         # A run that was killed has only its journal.
         name = "header.json" if "header.json" in archive.names else "_journal/start.json"
-        header = parse(_Header, archive.read(name), path, _WHAT)
+        header = parse_foreign_json(_Header, archive.read(name), path, _WHAT)
         latest = {(sample.id, sample.epoch): sample for sample in _summaries(archive, path)}
     return _Log(path, header, list(latest.values()))
 
@@ -137,7 +178,7 @@ def _read(path: Path) -> _Log:
 def _summaries(archive: Archive, path: Path) -> Iterator[_Sample]:
     journal = [name for name in archive.names if name.startswith("_journal/summaries/")]
     for name in ["summaries.json"] if "summaries.json" in archive.names else journal:
-        yield from parse(_Samples, archive.read(name), path, _WHAT).root
+        yield from parse_foreign_json(_Samples, archive.read(name), path, _WHAT).root
 
 
 def _setup(header: _Header) -> Setup:

@@ -1,18 +1,24 @@
-"""CSV and TSV files, as spreadsheets and people save them."""
+"""Tables as people save them: CSV, TSV or JSON rows, with amounts such as `$1,234.50`."""
 
 import csv
+import math
 import re
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
+import numpy as np
+from pydantic_core import from_json
+
 from citizen_bot.core.errors import InputError
-from citizen_bot.core.files import MIB
+from citizen_bot.core.files import MIB, parse_json
+from citizen_bot.stats.numeric import Floats
 
 MAX_ROWS = 5_000_000
 MAX_LINE = 16 * MIB
@@ -22,6 +28,18 @@ _CHUNK = 500  # Rows. Few enough that they are gone before the garbage collector
 
 Aliases = Mapping[str, Sequence[str]]
 _NO_ALIASES: Aliases = {}
+
+_SHAPES_KEPT = 1000
+Keys = tuple[str, ...]
+
+LARGEST = 1e15
+_BLANK = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
+_DRESSING = re.compile(r"(?i)us\$|usd|[$\s'’]")
+# Of each decimal mark: a number with it, whose thousands may be set off by the other mark.
+_FORMS = {
+    ".": re.compile(r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?"),
+    ",": re.compile(r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?"),
+}
 
 
 @dataclass
@@ -101,6 +119,62 @@ def text_lines(path: Path) -> Iterator[Iterator[str]]:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from error
 
 
+def plain_name(name: str) -> str:
+    """`Cost (USD)`, `costUsd` and `cost_usd` are one name."""
+    return re.sub(r"[\W_]+", "", name).lower()
+
+
+def read_json_lines(
+    path: Path, required: Sequence[str], optional: Sequence[str], aliases: Aliases
+) -> Table:
+    with text_lines(path) as lines:
+        return tabulate(path, _parsed(path, lines), required, optional, aliases)
+
+
+def tabulate(
+    path: Path,
+    rows: Iterable[tuple[int, Any]],
+    required: Sequence[str],
+    optional: Sequence[str],
+    aliases: Aliases,
+) -> Table:
+    """A field that only some rows have is blank in the others."""
+    wanted = {name: aliases.get(name, [name]) for name in (*required, *optional)}
+    table, picker = Table(path, {name: [] for name in wanted}), _Picker(wanted)
+
+    def picked() -> Iterator[list[Any]]:
+        for number, row in rows:
+            if not isinstance(row, dict):
+                raise InputError(f"{path}:{number}: not a JSON object. Give one for each attempt.")
+            table.lines.append(number)
+            yield picker.pick(row)
+
+    cells = picked()
+    while chunk := list(islice(cells, _CHUNK)):
+        table.extend(zip(*chunk, strict=True))
+    if missing := [wanted[name][0] for name in required if name not in picker.seen]:
+        raise MissingColumnsError(path, missing, next(iter(picker.shapes), ()))
+    table.columns = {name: cells for name, cells in table.columns.items() if name in picker.seen}
+    return table
+
+
+def read_amounts(table: Table, column: str, *, whole: bool = False, signed: bool = False) -> Floats:
+    """NaN where blank. One decimal mark holds for the whole column."""
+    cells = table.columns[column]
+
+    def refuse(row: int, fix: str) -> InputError:
+        return InputError(f"{table.place(row)}: `{column}` is {cells[row]!r:.60}. {fix}")
+
+    if (values := _plain(cells, whole)) is None:
+        values = _spelled(list(map(str, cells)), whole, refuse)
+    if (huge := np.abs(values) >= LARGEST).any():
+        raise refuse(int(huge.argmax()), f"Write a number below {LARGEST:g}.")
+    if (wrong := (whole & (values > np.floor(values))) | ((not signed) & (values < 0))).any():
+        kind = "whole number" if whole else "number"
+        raise refuse(int(wrong.argmax()), f"Write a {kind}{'' if signed else ' from 0 up'}.")
+    return values
+
+
 def _find_columns(
     path: Path,
     header: Sequence[str],
@@ -116,11 +190,6 @@ def _find_columns(
         if names.count(names[index]) > 1:
             raise InputError(f"{path}: two columns are named `{header[index]}`. Rename one.")
     return found
-
-
-def plain_name(name: str) -> str:
-    """`Cost (USD)`, `costUsd` and `cost_usd` are one name."""
-    return re.sub(r"[\W_]+", "", name).lower()
 
 
 def _line_count(path: Path) -> int:
@@ -182,3 +251,87 @@ def _rows(reader: Any, table: Table, header: list[str], above: int) -> Iterator[
             cells += [""] * (width - len(cells))
         table.lines.append(above + reader.line_num)
         yield cells
+
+
+def _parsed(path: Path, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    """The quick parser hides a repeated key, so the strict one reads any line that may hold one."""
+    for number, line in enumerate(lines, 1):
+        try:
+            row = from_json(line, allow_inf_nan=False)
+            is_plain = len(row) == line.count('":') and " :" not in line and "\t:" not in line
+        except (ValueError, TypeError):
+            is_plain = False
+        if is_plain:
+            yield number, row
+        elif not line.isspace():
+            yield number, parse_json(line, f"{path}:{number}")
+
+
+class _Picker:
+    """Matches names once for each set of keys, since most rows share one."""
+
+    def __init__(self, wanted: Aliases) -> None:
+        self.wanted = wanted
+        self.shapes: dict[Keys, tuple[list[str | None], list[tuple[int, list[str]]]]] = {}
+        self.seen: set[str] = set()
+
+    def pick(self, row: dict[str, Any]) -> list[Any]:
+        keys, nested = self.shapes.get(shape := tuple(row)) or self.learn(shape)
+        cells: list[Any] = list(map(row.get, keys))  # type: ignore[arg-type]
+        for index, below in nested:
+            for key in below:
+                cells[index] = cells[index].get(key) if isinstance(cells[index], dict) else None
+        return cells
+
+    def learn(self, shape: Keys) -> tuple[list[str | None], list[tuple[int, list[str]]]]:
+        by_name = {plain_name(key): key for key in shape}
+        keys, nested = [], []
+        for index, (name, spellings) in enumerate(self.wanted.items()):
+            key = next((by_name[s] for s in map(plain_name, spellings) if s in by_name), None)
+            top, *below = spellings[0].split(".")
+            if key is None and below and top in shape:
+                key = top
+                nested.append((index, below))
+            keys.append(key)
+            self.seen |= set() if key is None else {name}
+        if len(self.shapes) < _SHAPES_KEPT:
+            self.shapes[shape] = keys, nested
+        return keys, nested
+
+
+def _plain(cells: list[Any], whole: bool) -> Floats | None:
+    """The quick way, for a column of bare numbers and blanks."""
+    types, parse = set(map(type, cells)), int if whole else float
+    with suppress(ValueError, OverflowError):
+        if types <= {str}:
+            return np.array([parse(cell) if cell else math.nan for cell in cells], float)
+        if types <= {int, float, NoneType}:
+            return np.array(cells, float)
+    return None
+
+
+def _spelled(cells: list[str], whole: bool, refuse: Callable[[int, str], InputError]) -> Floats:
+    bare = {cell: _DRESSING.sub("", cell) for cell in dict.fromkeys(cells)}
+    # A point alone is a decimal point, unless it could be setting off thousands of tokens.
+    marks = ".," if whole or "," in "".join(bare) else "."
+    tried = [{cell: _number(text, mark) for cell, text in bare.items()} for mark in marks]
+    readings = [reading for reading in tried if None not in reading.values()]
+    if whole:
+        readings = [r for r in readings if not any(n and n % 1 > 0 for n in r.values())] or readings
+    if not readings:
+        likelier = min(tried, key=lambda reading: list(reading.values()).count(None))
+        row = cells.index(next(cell for cell, number in likelier.items() if number is None))
+        raise refuse(row, "Write a number such as 0.25, or leave it blank if it is unknown.")
+    unsure = (cell for cell in bare if readings[0][cell] != readings[-1][cell])
+    if cell := next((c for c in unsure if bare[c].lower() not in _BLANK), None):
+        raise refuse(cells.index(cell), "That has two readings: leave out thousands separators.")
+    return np.array(list(map(readings[0].__getitem__, cells)), float)
+
+
+def _number(text: str, mark: str) -> float | None:
+    if text.lower() in _BLANK:
+        return math.nan
+    if _FORMS[mark].fullmatch(text):
+        with suppress(ValueError):
+            return float(text.replace("," if mark == "." else ".", "").replace(",", "."))
+    return None

@@ -1,1 +1,1 @@
-"""Plans and the tasks they pin: models, reading, checking."""
+"""The plan file: its model, reading it, and the schedule that follows from it."""

@@ -1,23 +1,85 @@
-"""A plan file: its exact bytes, its front matter and its prose."""
+"""Reading a plan file: its exact bytes, front matter, sections and deviation log."""
 
+import datetime
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from os.path import relpath
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Literal, NamedTuple
+
+from markdown_it import MarkdownIt
+from pydantic import Field, ValidationError
 
 from citizen_bot.core.errors import CitizenError, InputError
 from citizen_bot.core.files import MIB, decode, read_bytes
 from citizen_bot.core.findings import Finding
 from citizen_bot.core.hashing import digest
-from citizen_bot.plan.deviations import Deviation, read_log
-from citizen_bot.plan.layout import SECTIONS, Heading, Layout, layout_of, without_comments
+from citizen_bot.core.model import Model
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.schema import read_tree
+from citizen_bot.plan.validation import read_tree
 from citizen_bot.plan.yaml_tree import Keys, Node, parse_yaml
+from citizen_bot.providers.model import ModelSpec
 
 MAX_PLAN_BYTES = MIB // 2
 _NO_TREE = Node(line=1, column=0, start=0, end=0)
+
+DEVIATION_LOG = "Deviation log"
+SECTIONS = (
+    "Question",
+    "Hypotheses",
+    "Primary metric",
+    "Guardrails",
+    "Sample size",
+    "Stopping rule",
+    "Multiplicity",
+    "Decision rule",
+    "Exclusions",
+)
+_SPELLINGS = {name.lower(): name for name in (*SECTIONS, DEVIATION_LOG)} | {
+    "hypothesis": "Hypotheses",
+    "deviations": DEVIATION_LOG,
+}
+# Only a comment that opens its line can run over several.
+_COMMENT = re.compile(r"^ *<!--.*?(?:-->|\Z)|<!--(?:(?!<!--)[^\n])*?-->", re.DOTALL | re.MULTILINE)
+
+_ENTRY = re.compile(r"(?:[-*+] +|\d+[.)] +|#+ +)?[*_]*(\d{4}-\d\d-\d\d)(?!\d)[*_:.,–— \t-]*(.*)")
+_NEW_ITEM = re.compile(r"[-*+] |\d+[.)] |#+ ")
+_CHANGE = re.compile(r"[-*+`\s]*change:[`\s]*([\w.]+)[`\s]*[=:](.*)", re.I)
+_EMPTY = re.compile(r"[-*_ ]*(none|no deviations|no entries)( yet| so far)?[*_. ]*", re.I)
+_MOST_FINDINGS = 100
+_CHANGEABLE = {
+    "budget.campaign_usd": "campaign_usd",
+    "campaign_usd": "campaign_usd",
+    "concurrency": "concurrency",
+}
+
+
+class Heading(NamedTuple):
+    title: str  # A required section's own name, however it was spelled.
+    level: int
+    start: int  # Indexes into the lines.
+    end: int
+
+
+class Layout(NamedTuple):
+    lines: list[str]  # With their endings.
+    front_matter: slice | None
+    headings: list[Heading]  # Those above the deviation log.
+    log: Heading | None
+
+    @property
+    def frozen_lines(self) -> int:
+        return self.log.start if self.log else len(self.lines)
+
+
+class Deviation(Model):
+    date: datetime.date
+    text: str  # All of the entry but its date.
+    line: int
+    campaign_usd: float | None = Field(default=None, gt=0)
+    concurrency: int | None = Field(default=None, ge=1, le=256)
 
 
 @dataclass(frozen=True)
@@ -78,18 +140,20 @@ class PlanDocument:
 
 def frozen_part(raw: bytes) -> bytes:
     """The exact bytes above the deviation log's heading. Any bytes will do."""
-    return _frozen(raw, layout_of(raw.decode("utf-8-sig", errors="replace")))
+    return _frozen(raw, _layout_of(raw.decode("utf-8-sig", errors="replace")))
 
 
 def parse_draft(raw: bytes, path: str) -> PlanDocument:
     """As much of a plan as can be read, so that one mistake does not hide the others."""
     if len(raw) > MAX_PLAN_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_PLAN_BYTES >> 10} KiB for a plan.")
-    parts = layout_of(decode(raw, path))
+    parts = _layout_of(decode(raw, path))
     tree, unreadable = _front_matter(parts, path)
     plan, broken, findings = read_tree(Plan, tree, path)
     log_start = parts.log.end if parts.log else len(parts.lines)
-    deviations, log_findings = read_log(_text(parts.lines[log_start:]), path, log_start + 1)
+    deviations, log_findings = _read_deviation_log(
+        _text(parts.lines[log_start:]), path, log_start + 1
+    )
     name, frozen = PurePosixPath(path).stem, _frozen(raw, parts)
     titles = (h.title for h in parts.headings if h.level == 1 and h.title not in SECTIONS)
     return PlanDocument(
@@ -148,6 +212,20 @@ def path_in(root: Path, path: Path) -> str:
     return str(path)
 
 
+class ModelUse(NamedTuple):
+    id: str
+    keys: Keys  # Of the ID.
+    spec: ModelSpec
+
+
+def models_in(document: PlanDocument) -> Iterator[ModelUse]:
+    """Every model that the plan lets anything call."""
+    for keys, spec in _specs(document):
+        yield ModelUse(spec.id, (*keys, "id"), spec)
+        for index, other in enumerate(spec.secondary):
+            yield ModelUse(other, (*keys, "secondary", index), spec)
+
+
 def _frozen(raw: bytes, parts: Layout) -> bytes:
     return b"".join(raw.splitlines(keepends=True)[: parts.frozen_lines])
 
@@ -180,6 +258,127 @@ def _sections(parts: Layout) -> dict[str, str]:
     starts = [h for h in parts.headings if h.title in SECTIONS or h.level <= level]
     end = Heading("", 0, parts.frozen_lines, parts.frozen_lines)
     return {
-        heading.title: without_comments(_text(parts.lines[heading.end : after.start])).strip()
+        heading.title: _without_comments(_text(parts.lines[heading.end : after.start])).strip()
         for heading, after in pairwise([*starts, end])
     }
+
+
+def _layout_of(text: str) -> Layout:
+    lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
+    front_matter = _front_matter_span(lines)
+    headings = _headings(lines, front_matter.stop + 1 if front_matter else 0)
+    log = next((heading for heading in headings if heading.title == DEVIATION_LOG), None)
+    return Layout(lines, front_matter, headings[: headings.index(log)] if log else headings, log)
+
+
+def _without_comments(text: str) -> str:
+    """What a reader of the rendered page sees, on the same lines."""
+    return _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
+
+
+def _front_matter_span(lines: list[str]) -> slice | None:
+    filled = ((n, line.rstrip()) for n, line in enumerate(lines) if line.strip())
+    start, first = next(filled, (0, ""))
+    end = next((n for n, line in filled if line in ("---", "...")), None)
+    return slice(start + 1, end) if first == "---" and end else None
+
+
+def _headings(lines: list[str], first: int) -> list[Heading]:
+    # A real parser, so that a heading quoted in a code block or a comment is not one.
+    tokens = MarkdownIt("commonmark").disable("inline").parse("".join(lines[first:]))
+    headings = []
+    for index, token in enumerate(tokens):
+        if token.type == "heading_open" and token.level == 0 and token.map:
+            title = " ".join(tokens[index + 1].content.split())
+            bare = title.lstrip("0123456789.) *_").rstrip("*_:. ").lower()
+            start, end = (first + line for line in token.map)
+            headings.append(Heading(_SPELLINGS.get(bare, title), int(token.tag[1]), start, end))
+    return headings
+
+
+class _EntryError(Exception):
+    """Holds a message and its fix."""
+
+
+def _read_deviation_log(
+    text: str, path: str, first_line: int
+) -> tuple[list[Deviation], list[Finding]]:
+    deviations: list[Deviation] = []
+    findings: list[Finding] = []
+    for line, entry in _entries(text, first_line):
+        if len(findings) == _MOST_FINDINGS:
+            break
+        try:
+            deviations.append(_deviation(entry, line, deviations[-1] if deviations else None))
+        except _EntryError as error:
+            message, fix = error.args
+            findings.append(
+                Finding(
+                    rule="deviation-log",
+                    message=f"{message.rstrip('.')}.",
+                    fix=fix,
+                    file=path,
+                    line=line,
+                )
+            )
+    return deviations, findings
+
+
+def _entries(text: str, first_line: int) -> list[tuple[int, list[str]]]:
+    entries: list[tuple[int, list[str]]] = []
+    for number, line in enumerate(_without_comments(text).split("\n"), first_line):
+        if not line.strip() or (not entries and _EMPTY.fullmatch(line.strip())):
+            continue
+        under_heading = entries and entries[-1][1][0].startswith("#") and line[0] != "#"
+        undated = _NEW_ITEM.match(line) and not (under_heading or _CHANGE.match(line))
+        if not entries or undated or _ENTRY.match(line):
+            entries.append((number, []))
+        entries[-1][1].append(line.strip())
+    return entries
+
+
+def _deviation(lines: list[str], line: int, previous: Deviation | None) -> Deviation:
+    if not (start := _ENTRY.match(lines[0])):
+        raise _EntryError(
+            f"The deviation log holds text that is not a dated entry: {lines[0][:60]}",
+            "Start each entry with `- YYYY-MM-DD:`. Sections go above the log.",
+        )
+    if not (body := list(filter(None, [start[2], *lines[1:]]))):
+        raise _EntryError("The entry has only a date", "Say what changed, and why.")
+    fields = {"date": start[1], "text": "\n".join(body), "line": line, **dict(_changes(body))}
+    try:
+        deviation = Deviation.model_validate(fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        message = f"The entry's {fault['loc'][0]} is `{fault['input']}`. {fault['msg']}"
+        raise _EntryError(message, "Correct it, with nothing after the value.") from error
+    if previous and deviation.date < previous.date:
+        raise _EntryError(
+            f"An entry of {deviation.date} follows one of {previous.date}",
+            "Append entries at the end, each with the date on which it was written.",
+        )
+    return deviation
+
+
+def _changes(body: list[str]) -> Iterator[tuple[str, str]]:
+    for line in body:
+        if not (change := _CHANGE.match(line)):
+            if re.search(r"\bchange:[`\s]*(budget|campaign_usd|concurrency)", line, re.I):
+                fix = "Put it on a line of its own, as `change: concurrency = 4`."
+                raise _EntryError(f"The change cannot be read: {line[:60]}", fix)
+        elif field := _CHANGEABLE.get(change[1].lower()):
+            yield field, change[2].strip("`$ \t").rstrip(".`")
+        else:
+            raise _EntryError(
+                f"An entry cannot change `{change[1]}`",
+                "Only `budget.campaign_usd` and `concurrency` can change. "
+                "For anything else, register a new plan.",
+            )
+
+
+def _specs(document: PlanDocument) -> Iterator[tuple[Keys, ModelSpec]]:
+    if document.has("model"):
+        yield ("model",), document.plan.model
+    for field in ("judge", "selector"):
+        if document.has(field) and (owner := getattr(document.plan, field)) and owner.model:
+            yield (field, "model"), owner.model

@@ -9,10 +9,9 @@ from pydantic import Field
 
 from citizen_bot.core.model import Commit, Count, Digest, Model, Name, Share, Text
 from citizen_bot.core.prices import PriceTable
-from citizen_bot.plan.design import MARGIN, Comparison, Mechanism, Power, Sequential, Threshold
-from citizen_bot.plan.judge import Judge
-from citizen_bot.plan.selector import Selector
-from citizen_bot.plan.vendor import ModelSpec
+from citizen_bot.judging.model import Judge
+from citizen_bot.providers.model import ModelSpec
+from citizen_bot.qualification.model import Selector
 
 Rule = Literal["cost-of-pass", "pilot", "threshold", "qualification"]
 Role = Literal["control", "baseline", "treatment"]
@@ -26,6 +25,16 @@ CANNOT_LOAD: dict[str, tuple[Kind, ...]] = {  # By agent.
 GitUrl = Annotated[str, Field(pattern=r"^(https?://|ssh://|git@)[A-Za-z0-9]\S*$")]
 Requirement = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*==[0-9][A-Za-z0-9.+!]*$")]
 PythonVersion = Annotated[str, Field(pattern=r"^3\.[0-9]{1,2}$")]
+
+# The standard's power statement.
+MARGIN = 0.125
+EXPECTED_RATIO = 0.85
+REQUIRED_POWER = 0.8
+MIN_TRIALS = 5
+MIN_TASKS = 8  # The smallest set on which the rule's error rate is measured.
+
+Metric = Literal["cost-of-pass", "tokens", "time"]  # The last two are per attempt.
+Spread = Annotated[float, Field(ge=0, le=10)]  # A standard deviation.
 
 
 class Source(Model):
@@ -130,6 +139,65 @@ class Limits(Model):
     disk_mb: int | None = Field(default=None, ge=1)
     processes: int = Field(default=1024, ge=8)
     output_mb: int = Field(default=32, ge=1, le=64)
+
+
+class Assumptions(Model):
+    """How tasks and trials vary. A pilot estimates every one of these."""
+
+    pass_rate: Share = 0.7  # Of both arms.
+    cost_usd: float | None = Field(default=None, gt=0)  # Mean cost of a control attempt.
+    task_cost_sd: Spread = 0.6  # Of log cost, between tasks.
+    effect_cost_sd: Spread = 0.15  # Of the treatment's effect on log cost, between tasks.
+    trial_cost_sd: Spread = 0.3  # Of log cost, between trials of a task.
+    task_pass_sd: Spread = 1.5  # Of the log odds of passing, between tasks.
+    effect_pass_sd: Spread = 0.5  # Of the treatment's effect on those log odds, between tasks.
+
+
+class Power(Assumptions):
+    """What the sample size assumes."""
+
+    ratio: float = Field(default=EXPECTED_RATIO, gt=0, lt=1)
+    reason: Text | None = None  # Why the plan departs from the standard's power statement.
+
+
+class Threshold(Model):
+    """A registered rate or count, with its bound."""
+
+    arm: Name
+    metric: Literal["pass-rate", "passes", "error-rate", "errors", "firing-rate", "firings"]
+    mechanism: Name | None = None  # Whose firings are counted.
+    at_least: float | None = Field(default=None, ge=0)
+    at_most: float | None = Field(default=None, ge=0)
+
+    @property
+    def is_rate(self) -> bool:
+        return self.metric.endswith("-rate")
+
+
+class Comparison(Model):
+    """A further confirmatory test: of two arms, or of a factor's main effect."""
+
+    name: Name
+    treatment: Name | None = None
+    control: Name | None = None
+    factor: Name | None = None
+    tasks: Literal["all", "long"] = "all"
+    metric: Metric = "cost-of-pass"
+
+
+class Sequential(Model):
+    # Tasks finished at each look; the last is all.
+    looks: tuple[int, ...] = Field(min_length=2, max_length=25)
+    spending: Literal["delayed", "quadratic", "obrien-fleming", "pocock"] = "delayed"
+    futility: float = Field(default=0.08, ge=0, le=0.5)  # Stop below this chance of support.
+    harm: bool = True  # Stop once the intervals rule the hypothesis out.
+
+
+class Mechanism(Model):
+    """How to tell from a transcript that a mechanism fired."""
+
+    where: Literal["tool-name", "tool-input", "prompt", "output"]
+    contains: Text
 
 
 class Plan(Model):

@@ -42,7 +42,7 @@ def shard_of(plan: Plan, tasks: Sequence[str], shards: int) -> dict[str, int]:
     return {task: index % shards + 1 for index, task in enumerate(task_order(plan, tasks))}
 
 
-def deal(document: PlanDocument, tasks: Sequence[str], shards: int) -> dict[str, int]:
+def assign_shards(document: PlanDocument, tasks: Sequence[str], shards: int) -> dict[str, int]:
     """As `shard_of`, for a run that is about to start with this many shards."""
     if shards > 1 and document.plan.sequential:
         raise InputError(

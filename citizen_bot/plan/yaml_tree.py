@@ -1,10 +1,8 @@
-"""YAML as a tree that remembers where each value stands.
+"""YAML as a tree that remembers where each value stands, so that one can be edited in place."""
 
-Every scalar stays text, and the model that reads it decides its type. So `version: 1.10` is not
-1.1, and `effort: off` is not false.
-"""
-
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -20,6 +18,8 @@ MAX_VALUES = 20_000  # Counting each use of an alias in full, and a long text as
 
 Keys = tuple[str | int, ...]
 _NULLS = ("", "~", "null", "Null", "NULL")
+
+_PLAIN = re.compile(r"\w([\w./=+-]|:(?=\S))*")
 
 
 @dataclass
@@ -54,6 +54,64 @@ class Node:
 
 def parse_yaml(text: str, name: str, first_line: int = 1) -> Node:
     return _Parser(text, name, first_line).document()
+
+
+def set_value(text: str, keys: Keys, value: object) -> str:
+    """The mapping that holds the last key must exist."""
+    parent, key = parse_yaml(text, "plan").nearest(keys[:-1]), keys[-1]
+    newline = "\r\n" if "\r\n" in text else "\n"
+    old = parent.children.get(key)
+    siblings = list(parent.children.values())
+    if parent.flow:
+        entry = f"{yaml_scalar(key)}: {_flow(value)}"
+    else:
+        entry = (newline + " " * siblings[0].column).join(yaml_block({key: value}))
+    if old:
+        return text[: old.start] + entry + text[_end(old, text) :]
+    if parent.flow:
+        at = siblings[-1].end if siblings else parent.end - 1
+        return text[:at] + (", " if siblings else "") + entry + text[at:]
+    # After the last entry's line, and after the comments that are indented under it.
+    indent, at = " " * siblings[0].column, _end(siblings[-1], text)
+    rest = re.compile(rf"[^\r\n]*(\r?\n{indent} +#[^\r\n]*)*").match(text, at)
+    at = rest.end() if rest else at
+    return text[:at] + newline + indent + entry + text[at:]
+
+
+def append_items(text: str, keys: Keys, items: Sequence[object]) -> str:
+    """Returns the text with `items` at the end of the list at `keys`, which is made if need be."""
+    old = parse_yaml(text, "plan").nearest(keys[:-1]).children.get(keys[-1])
+    if not (old and old.children):
+        return set_value(text, keys, list(items))
+    first, last = old.children[0], old.children[len(old.children) - 1]
+    if old.flow:
+        return text[: last.end] + "".join(f", {_flow(item)}" for item in items) + text[last.end :]
+    newline = "\r\n" if "\r\n" in text else "\n"
+    dash = re.compile(r"^ *-(?=\s)", re.MULTILINE).search(text, old.start, first.start + 1)
+    lead = dash[0] if dash else " " * old.column + "-"
+    end = _end(last, text)
+    at = end + len(re.split(r"[\r\n]", text[end:], maxsplit=1)[0])
+    return text[:at] + "".join(f"{newline}{lead} {_flow(item)}" for item in items) + text[at:]
+
+
+def yaml_scalar(value: object) -> str:
+    if isinstance(value, bool):
+        return json.dumps(value)
+    text = "" if value is None else str(value)
+    plain = value is None or (_PLAIN.fullmatch(text) and text.lower() != "null")
+    return text if plain else json.dumps(text, ensure_ascii=False)
+
+
+def yaml_block(mapping: Mapping[str | int, object]) -> list[str]:
+    lines = []
+    for key, value in mapping.items():
+        if isinstance(value, dict) and value:
+            lines += [f"{yaml_scalar(key)}:", *(f"  {line}" for line in yaml_block(value))]
+        elif isinstance(value, list) and value:
+            lines += [f"{yaml_scalar(key)}:", *(f"  - {_flow(item)}" for item in value)]
+        else:
+            lines.append(f"{yaml_scalar(key)}: {_flow(value)}".rstrip())
+    return lines
 
 
 class _Parser:
@@ -149,3 +207,18 @@ class _Parser:
             value.end = key.end + self.text.startswith(":", key.end)
         value.line, value.column, value.start = key.line, key.column, key.start
         return value
+
+
+def _flow(value: object) -> str:
+    if isinstance(value, dict):
+        return (
+            "{" + ", ".join(f"{yaml_scalar(k)}: {_flow(item)}" for k, item in value.items()) + "}"
+        )
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    return yaml_scalar(value)
+
+
+def _end(node: Node, text: str) -> int:
+    """A value written with | or > takes in the line breaks after it."""
+    return len(text[: node.end].rstrip())

@@ -1,1 +1,1 @@
-"""The four-arm qualification of a context selector."""
+"""The four-arm qualification of a context selector, from its dataset to its profile."""

@@ -1,15 +1,15 @@
-"""The arithmetic of a qualification: savings, the 95th percentile, and their uncertainty."""
+"""The arithmetic of a qualification. An unknown measurement is None, and makes its sums unknown."""
 
 import math
 import random
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
-from citizen_bot.plan.dataset import CaseIdentity
-from citizen_bot.plan.selector import ARMS, ArmName
+from citizen_bot.qualification.model import ARMS, ArmName, CaseIdentity
 from citizen_bot.qualification.report import ArmResult, ArmSummary, TaskRow, Uncertainty
-from citizen_bot.qualification.values import total
+from citizen_bot.qualification.settings import HEX_DIGEST
 
 RawRow = Mapping[str, Any]  # A row as a report file holds it.
 _DRAWS = 2000
@@ -17,6 +17,10 @@ _METHOD = (
     "Percentile bootstrap of the mean saving per held-out group: 2,000 draws, seed 0. "
     "Exact one-sided binomial bound over held-out groups. Neither is a gate."
 )
+
+WORKLOAD = ("harness", "harness_version", "primary_model", "primary_provider")
+CACHE_STATES = ("cold", "warm", "mixed")
+_LARGEST = 10**15  # No real measurement is near it, and no sum below it overflows.
 
 
 def p95(values: Sequence[float]) -> float:
@@ -81,6 +85,41 @@ def comparison(cases: Iterable[CaseIdentity], results: Iterable[ArmResult]) -> l
             cells[held_out[result.task_id], result.arm].append(result)
     classes = sorted(set(held_out.values()))
     return [_summary(name, arm, cells[name, arm]) for name in classes for arm in ARMS]
+
+
+def is_count(value: object) -> TypeGuard[int]:
+    return type(value) is int and 0 <= value <= _LARGEST
+
+
+def is_number(value: object) -> TypeGuard[float]:
+    return type(value) in (int, float) and 0 <= value <= _LARGEST  # type: ignore[operator]
+
+
+def is_digest(value: object) -> TypeGuard[str]:
+    return isinstance(value, str) and re.fullmatch(HEX_DIGEST, value) is not None
+
+
+def count(value: object) -> int | None:
+    return value if is_count(value) else None
+
+
+def number(value: object) -> float | None:
+    return value if is_number(value) else None
+
+
+def mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def same(found: object, wanted: object) -> bool:
+    """Equality under which true is not 1."""
+    return found == wanted and isinstance(found, bool) == isinstance(wanted, bool)
+
+
+def total(terms: Iterable[float | None]) -> float | None:
+    given = list(terms)
+    known = [term for term in given if term is not None]
+    return math.fsum(known) if len(known) == len(given) else None
 
 
 def _summary(source_class: str, arm: ArmName, results: Sequence[ArmResult]) -> ArmSummary:

@@ -1,7 +1,10 @@
-"""A profile: the verdict of one report, bound to it by hash, for one workload."""
+"""A profile: the verdict of one report, bound to it by hash. Writing one, and checking one."""
 
+import json
 import math
+import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -11,11 +14,18 @@ from pydantic import ValidationError
 from citizen_bot.core import files
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.model import Model
-from citizen_bot.plan.dataset import canonical_sha256, is_text
 from citizen_bot.qualification import gates
-from citizen_bot.qualification.figures import cost_saved, latencies, tokens_saved
+from citizen_bot.qualification.dataset import canonical_sha256, is_text
+from citizen_bot.qualification.figures import (
+    WORKLOAD,
+    cost_saved,
+    latencies,
+    mapping,
+    same,
+    tokens_saved,
+)
+from citizen_bot.qualification.report import Report
 from citizen_bot.qualification.settings import JEV, SelectorSettings
-from citizen_bot.qualification.values import WORKLOAD, mapping, same
 
 PROFILE_LIMIT = 64 << 10
 REPORT_LIMIT = 256 * files.MIB
@@ -28,10 +38,6 @@ class ProfileAnswer(Model):
     mode: Literal["select", "off"]
     reason: str | None = None  # A stable code, when the mode is off.
     detail: str = ""
-
-
-class _OffError(Exception):
-    """Its arguments are a reason code and a sentence."""
 
 
 def profile_of(report: Json, report_path: str) -> dict[str, Any]:
@@ -62,7 +68,7 @@ def check_profile(
         selector = selector or _measured_selector(report)
         _require_selector(given, report, source_class, selector)
         if failure := gates.first_failure(
-            gates.evaluate(report, given["source_classes"], selector)
+            gates.evaluate_gates(report, given["source_classes"], selector)
         ):
             raise _OffError(failure.reason, f"The report fails a gate: {failure.name}.")
         _require_summary(given.get("qualification"), _summary(report, digest))
@@ -72,8 +78,44 @@ def check_profile(
     return ProfileAnswer(mode="select", detail="The campaign was exploratory." * exploratory)
 
 
+@dataclass(frozen=True)
+class Outputs:
+    """Checks both paths when it is made, which is before the work."""
+
+    report: Path
+    profile: Path | None
+
+    def __post_init__(self) -> None:
+        for path in (self.report, self.profile):
+            if path and os.path.lexists(path):
+                raise InputError(f"{path}: already exists, and is not replaced. Give a new path.")
+        if self.profile and self.profile.resolve() == self.report.resolve():
+            raise InputError(f"{self.profile}: the report and the profile need a path each.")
+        if self.profile:
+            self._report_path(self.profile)
+
+    def write(self, report: Report) -> list[Path]:
+        """The profile is written only for an eligible report."""
+        _create(self.report, report.model_dump_json(indent=1))
+        if not (self.profile and report.eligible):
+            return [self.report]
+        profile = profile_of(report.model_dump(mode="json"), self._report_path(self.profile))
+        _create(self.profile, json.dumps(profile, indent=1))
+        return [self.report, self.profile]
+
+    def _report_path(self, profile: Path) -> str:
+        folder, report = profile.resolve().parent, self.report.resolve()
+        if not report.is_relative_to(folder):
+            raise InputError(f"{self.report}: put the report in or below the folder of {profile}.")
+        return report.relative_to(folder).as_posix()
+
+
+class _OffError(Exception):
+    """Its arguments are a reason code and a sentence."""
+
+
 def _summary(report: Json, digest: str) -> dict[str, Any]:
-    by_class = gates.judged_rows(report["rows"], report["source_classes"])
+    by_class = gates.held_out_rows(report["rows"], report["source_classes"])
     rows = [row for held_out in by_class.values() for row in held_out]
     baseline, selected = latencies(rows)
     return {
@@ -178,3 +220,14 @@ def _require_summary(stated: Any, derived: Json) -> None:
             agrees = key in derived and type(found) is type(wanted) and found == wanted
         if not agrees:
             raise _OffError("qualification_summary_mismatch", f"The report gives another {key!r}.")
+
+
+def _create(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = path.open("xb")
+    try:
+        with file:
+            file.write(text.encode() + b"\n")
+    except BaseException:
+        path.unlink()  # Half a file would block the next try.
+        raise

@@ -1,17 +1,24 @@
-"""What each arm shows the primary model, and which source lines that retains."""
+"""What each arm shows and asks the primary model, and which source lines that retains."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from citizen_bot.bundle.observed import EvidenceInput, Shown, Span
-from citizen_bot.plan.selector import DropRule
-from citizen_bot.plan.source_page import LineRange, SourcePage, merged, sha256
-from citizen_bot.qualification.records import CUTTERS
-from citizen_bot.qualification.segments import Segment, runs, segments
+from citizen_bot.bundle.record import ToolCall
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import parse_json
+from citizen_bot.qualification.model import DropRule, EvidenceInput, Shown, Span
+from citizen_bot.qualification.pages import LineRange, SourcePage, SourceText, merge_ranges, sha256
+from citizen_bot.qualification.seals import seal
+from citizen_bot.qualification.segments import CUTTERS, Segment, runs, segments
 from citizen_bot.qualification.settings import SelectorSettings
 
 _HASH_PREFIX = 12
 _SHORTEST_REPETITION = 3
+
+_PAGE_NAME = "tool-output.txt"
+PAGE_PATH = f"/opt/citizen/{_PAGE_NAME}"
+_FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
 
 
 class Rendered(NamedTuple):
@@ -42,10 +49,10 @@ def complement(omitted: Iterable[LineRange], first: int, last: int) -> list[Line
         if first < start:
             kept.append((first, start - 1))
         first = end + 1
-    return merged(kept)
+    return merge_ranges(kept)
 
 
-def omitting(page: SourcePage, omitted: Sequence[LineRange], template: str) -> Rendered:
+def render_omissions(page: SourcePage, omitted: Sequence[LineRange], template: str) -> Rendered:
     """The page with one marker in place of each omitted range."""
     parts: list[str] = []
     line = page.start
@@ -57,7 +64,7 @@ def omitting(page: SourcePage, omitted: Sequence[LineRange], template: str) -> R
     return Rendered("".join(parts), complement(omitted, page.start, page.end))
 
 
-def unchanged(page: SourcePage) -> Rendered:
+def render_unchanged(page: SourcePage) -> Rendered:
     return Rendered(page.text, page.whole)
 
 
@@ -75,10 +82,10 @@ def droppable(spans: Iterable[Span], rule: DropRule) -> list[LineRange]:
     return [(span.start_line, span.end_line) for span in spans if may_drop(span, rule)]
 
 
-def selection(page: SourcePage, spans: Iterable[Span], rule: DropRule) -> Rendered:
+def render_selection(page: SourcePage, spans: Iterable[Span], rule: DropRule) -> Rendered:
     """The select arm. Nothing is omitted unless that makes the page smaller."""
-    shorter = omitting(page, droppable(spans, rule), rule.marker)
-    return shorter if len(shorter.text.encode()) < len(page.data) else unchanged(page)
+    shorter = render_omissions(page, droppable(spans, rule), rule.marker)
+    return shorter if len(shorter.text.encode()) < len(page.data) else render_unchanged(page)
 
 
 def local_control(page: SourcePage, spans: Iterable[Segment], template: str) -> Rendered:
@@ -91,7 +98,7 @@ def local_control(page: SourcePage, spans: Iterable[Segment], template: str) -> 
         saved = len(lines[0]) * (last - first) - len(marker(template, rest, page.source.sha256))
         if saved > 0 and lines.count(lines[0]) == len(lines):
             omitted.append(rest)
-    return omitting(page, omitted, template)
+    return render_omissions(page, omitted, template)
 
 
 def control_spans(page: SourcePage, source_class: str) -> list[Segment]:
@@ -103,7 +110,7 @@ def render(
 ) -> Rendered:
     if arm == "local":
         return local_control(page, control_spans(page, source_class), selector.local_marker)
-    return selection(page, spans, selector) if arm == "select" else unchanged(page)
+    return render_selection(page, spans, selector) if arm == "select" else render_unchanged(page)
 
 
 def span_fault(spans: Sequence[Span], first: int, last: int) -> str | None:
@@ -113,3 +120,27 @@ def span_fault(spans: Sequence[Span], first: int, last: int) -> str | None:
             return f"span {number} is outside the page, out of order or overlaps the one before"
         first = span.end_line + 1
     return None
+
+
+def instruction(goal: str, output: str) -> str:
+    return (
+        f"Task: {goal}\n\n"
+        "Reply with one JSON value and nothing else. Work from the tool output below. "
+        f"All of it is also in {PAGE_PATH}: if you need omitted lines, read them there.\n\n"
+        f"<tool_output>\n{output}</tool_output>"
+    )
+
+
+def sealed_answer(reply: str | None, source: SourceText) -> str | None:
+    """The JSON that is the whole reply, or else its last code block, or else its last line."""
+    text = (reply or "").strip()
+    for candidate in (text, *_FENCE.split(text)[1:-1:2][-1:], text.rpartition("\n")[2]):
+        try:
+            return seal(parse_json(candidate, "the answer"), source)
+        except (InputError, RecursionError, UnicodeEncodeError):
+            continue
+    return None
+
+
+def recoveries(calls: Iterable[ToolCall]) -> int:
+    return sum(_PAGE_NAME in call.input for call in calls)

@@ -5,12 +5,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from citizen_bot.bundle.observed import EvidenceInput
 from citizen_bot.core.findings import Finding
 from citizen_bot.core.model import Model
-from citizen_bot.plan.dataset import CaseIdentity
-from citizen_bot.plan.selector import ArmName
-from citizen_bot.plan.source_page import LineRange
+from citizen_bot.qualification.model import ArmName, CaseIdentity, EvidenceInput
+from citizen_bot.qualification.pages import LineRange
 from citizen_bot.qualification.settings import SelectorSettings
 
 REPORT_KIND = "jev_selection_evaluation"
@@ -95,7 +93,7 @@ class TaskRow(CaseIdentity):
     selected_latency_ms: float | None
 
 
-class Gate(Model):
+class QualificationGate(Model):
     name: str  # What must hold.
     reason: str  # The code that names its failure.
     passed: bool | None  # None when a measurement that it needs is unknown.
@@ -138,7 +136,7 @@ class Report(Model):
     version: Literal[1]
     kind: str
     qualification_check: QualificationCheck
-    gates: tuple[Gate, ...]
+    gates: tuple[QualificationGate, ...]
     warnings: tuple[Finding, ...]
     model: str
     prompt_rubric_sha256: str
@@ -159,5 +157,5 @@ class Report(Model):
         return self.qualification_check.eligible
 
     @property
-    def failed_gates(self) -> list[Gate]:
+    def failed_gates(self) -> list[QualificationGate]:
         return [gate for gate in self.gates if gate.passed is False]

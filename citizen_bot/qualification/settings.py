@@ -6,12 +6,12 @@ from typing import Literal
 from pydantic import Field
 
 from citizen_bot.core import files
+from citizen_bot.core.errors import InputError
 from citizen_bot.core.hashing import canonical_json
 from citizen_bot.core.model import Text
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.qualification import selector_of
-from citizen_bot.plan.selector import DropRule, Marker
-from citizen_bot.plan.source_page import sha256
+from citizen_bot.qualification.model import DropRule, Marker, Selector
+from citizen_bot.qualification.pages import sha256
 
 HEX_DIGEST = r"^[0-9a-f]{64}$"
 
@@ -49,3 +49,9 @@ def settings_of(plan: Plan) -> SelectorSettings:
 
 def read_settings(path: Path) -> SelectorSettings:
     return files.read_model(SelectorSettings, path, files.MIB)
+
+
+def selector_of(plan: Plan) -> Selector:
+    if plan.selector is None:
+        raise InputError("A qualification plan needs `selector`. Add it to the front matter.")
+    return plan.selector

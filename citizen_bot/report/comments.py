@@ -1,27 +1,36 @@
-"""The sections of a pull request's comment, and fitting them to its size."""
+"""The sections of a pull request's comment, and cutting them to its size, detail first."""
 
 import shlex
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from citizen_bot.core.findings import Finding, errors
-from citizen_bot.report.origin import Origin
-from citizen_bot.report.page import Fold, Footnote, Headline, Page, link, present, prose, say
-from citizen_bot.report.render.fit import fitted
+from citizen_bot.plan_checks.review import PlanReview
+from citizen_bot.report.markdown import to_markdown
+from citizen_bot.report.model import Verification
+from citizen_bot.report.page import (
+    Block,
+    Bullets,
+    Chart,
+    Fold,
+    Footnote,
+    Headline,
+    Origin,
+    Page,
+    Paragraph,
+    Span,
+    Table,
+    Text,
+    link,
+    non_empty,
+    prose,
+    say,
+    spans,
+)
 from citizen_bot.report.wording import figures, plan, result
-from citizen_bot.report.wording.findings import findings_table, inside
-from citizen_bot.report.wording.release import release_page as release_comment
-from citizen_bot.verifier.model import Verification
-from citizen_bot.verifier.plan_review import PlanReview
-
-__all__ = [
-    "Origin",
-    "Page",
-    "bundle_comment",
-    "findings_comment",
-    "fit",
-    "plan_comment",
-    "release_comment",
-]
+from citizen_bot.report.wording.findings import findings_table, findings_under
 
 COMMENT_LIMIT = 65_000  # GitHub refuses more than 65,536, and the caller adds a marker.
 
@@ -29,7 +38,7 @@ COMMENT_LIMIT = 65_000  # GitHub refuses more than 65,536, and the caller adds a
 def fit(pages: Sequence[Page], origin: Origin, limit: int = COMMENT_LIMIT) -> str:
     """The sections as Markdown of at most `limit` characters."""
     summary = link("the job summary", origin.run_url)
-    return fitted(pages, say("{} and in a bundle's `report.md`", summary), limit)
+    return _fit_to_limit(pages, say("{} and in a bundle's `report.md`", summary), limit)
 
 
 def findings_comment(heading: str, findings: Sequence[Finding], origin: Origin) -> Page:
@@ -40,7 +49,7 @@ def findings_comment(heading: str, findings: Sequence[Finding], origin: Origin) 
 def plan_comment(review: PlanReview, origin: Origin, findings: Sequence[Finding] = ()) -> Page:
     """`findings` come from outside the plan, such as an edit after its first trial."""
     listed = [*findings, *review.findings]
-    blocks = present(
+    blocks = non_empty(
         result.question(review.question),
         *findings_table(listed, origin),
         *plan.plan_blocks(review, listed),
@@ -53,19 +62,102 @@ def bundle_comment(
     verification: Verification, path: str, origin: Origin, findings: Sequence[Finding] = ()
 ) -> Page:
     """`path` is the bundle's folder in the repository; `findings` come from outside it."""
-    listed = [*findings, *inside(path, result.listed(verification))]
+    listed = [*findings, *findings_under(path, result.listed_findings(verification))]
     footer = say(
         "Bundle `{}` · {} · recheck offline: `citizen-bot verify {}`",
         verification.digest[:19],
         link("full report", origin.file(f"{path}/report.md")),
         shlex.quote(path),
     )
-    blocks = present(
-        *result.standing(verification, origin, findings),
+    blocks = non_empty(
+        *result.verdict_context(verification, origin, findings),
         *findings_table(listed, origin),
         *result.bundle_blocks(verification),
-        Fold(figures.PER_TASK, present(result.per_task(verification))),
+        Fold(figures.PER_TASK, non_empty(result.per_task(verification))),
         result.LEFT_TO_THE_REVIEWER if verification.valid else None,
         Footnote(footer),
     )
     return Page(result.headline(verification, findings), blocks)
+
+
+class _Cut(NamedTuple):
+    rows: int = sys.maxsize
+    characters: int = sys.maxsize
+
+
+_WHOLE = _Cut()
+_DETAIL = [_Cut(800, 2000), _Cut(400, 1000), _Cut(200, 1000), _Cut(100, 500), _Cut(40, 500)]
+_LEAST_DETAIL = _Cut(12, 300)
+# Only when deviations and non-claims alone are too long: each is shortened before any is left out.
+_ESSENTIAL = [
+    *(_Cut(characters=size) for size in (16_000, 4000, 2000, 1000, 500, 250, 120)),
+    *(_Cut(rows, 120) for rows in (200, 100, 40, 12)),
+]
+
+
+def _fit_to_limit(pages: Sequence[Page], whole: Text, limit: int) -> str:
+    """The pages as Markdown of at most `limit` characters. `whole` says where the rest is."""
+    if len(written := "\n".join(map(to_markdown, pages))) <= limit:
+        return written
+    notice = Paragraph(say("**Shortened to fit a comment.** The whole is in {}.", whole))
+    for shorter in _ever_shorter(pages):
+        *first, last = shorter
+        last = replace(last, blocks=[*last.blocks, notice])
+        if len(written := "\n".join(map(to_markdown, [*first, last]))) <= limit:
+            break
+    return written[:limit]
+
+
+def _ever_shorter(pages: Sequence[Page]) -> Iterator[Sequence[Page]]:
+    for detail in [*_DETAIL, _LEAST_DETAIL]:
+        yield [replace(page, blocks=_cut(page.blocks, detail, _WHOLE)) for page in pages]
+    unfolded = [
+        replace(
+            page, blocks=[block for block in page.blocks if not isinstance(block, Fold | Chart)]
+        )
+        for page in pages
+    ]
+    for essential in [_WHOLE, *_ESSENTIAL]:
+        pages = [
+            replace(page, blocks=_cut(page.blocks, _LEAST_DETAIL, essential)) for page in unfolded
+        ]
+        yield pages
+    while any(page.blocks for page in pages):
+        yield (pages := [replace(p, blocks=p.blocks[: len(p.blocks) * 3 // 4]) for p in pages])
+    while len(pages) > 1:
+        yield (pages := pages[: len(pages) * 3 // 4])
+
+
+def _cut(blocks: Sequence[Block], detail: _Cut, essential: _Cut) -> list[Block]:
+    kept: list[Block] = []
+    for block in blocks:
+        cut = essential if isinstance(block, Table | Bullets) and block.essential else detail
+        match block:
+            case Fold(blocks=inner):
+                kept.append(replace(block, blocks=_cut(inner, detail, detail)))
+            case Table(rows=rows):
+                shown = [[_clip(cell, cut) for cell in row] for row in rows[: cut.rows]]
+                kept += [replace(block, rows=shown), *_left_out(len(rows) - cut.rows)]
+            case Bullets(items):
+                clipped = [_clip(item, cut) for item in items[: cut.rows]]
+                kept += [replace(block, items=clipped), *_left_out(len(items) - cut.rows)]
+            case Paragraph(text) | Footnote(text):
+                kept.append(replace(block, text=_clip(text, essential)))
+            case _:
+                kept.append(block)
+    return kept
+
+
+def _left_out(number: int) -> list[Block]:
+    return [Paragraph(f"… and {number:,} more.")] if number > 0 else []
+
+
+def _clip(text: Text, cut: _Cut) -> Text:
+    kept: list[Span] = []
+    room = cut.characters
+    for span in spans(text):
+        if len(span.text) > room:
+            return (*kept, span._replace(text=span.text[:room]), Span("…"))
+        kept.append(span)
+        room -= len(span.text)
+    return text

@@ -1,22 +1,85 @@
-"""A bundle's report.md. It holds no path, digest or clock, so it is the same on every machine."""
+"""A page as GitHub-flavoured Markdown."""
 
-from citizen_bot.report.page import Fold, Page, present, section
-from citizen_bot.report.render.markdown import to_markdown
-from citizen_bot.report.wording import figures, inputs, result
-from citizen_bot.report.wording.findings import findings_table
-from citizen_bot.verifier.model import Verification
+import html
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import groupby
+
+from citizen_bot.report.charts import text_chart
+from citizen_bot.report.escape import markdown_code, markdown_link, markdown_text, one_line
+from citizen_bot.report.page import (
+    ICONS,
+    Block,
+    Bullets,
+    Chart,
+    Fold,
+    Footnote,
+    Heading,
+    Page,
+    Paragraph,
+    Span,
+    Table,
+    Text,
+    spans,
+)
+
+_RULES = {"l": "---", "c": ":-:", "r": "--:"}
 
 
-def bundle_report(verification: Verification) -> str:
-    run = verification.run
-    blocks = present(
-        result.question(run.question if run else ""),
-        *result.standing(verification, None),
-        *findings_table(result.listed(verification), None),
-        *result.bundle_blocks(verification),
-        Fold(figures.PER_TASK, present(result.per_task(verification))),
-        *(section(inputs.MONEY, inputs.money(run)) if run else []),
-        *(inputs.reproduction(run) if run else []),
-        result.LEFT_TO_THE_REVIEWER,
-    )
-    return to_markdown(Page(result.headline(verification), blocks))
+def to_markdown(page: Page) -> str:
+    heading = f"## {ICONS[page.headline.tone]} {_inline(page.headline.text)}"
+    return "\n\n".join([heading, *map(_block, page.blocks)]) + "\n"
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Heading(text):
+            return f"### {_inline(text)}"
+        case Paragraph(text):
+            return _inline(text)
+        case Footnote(text):
+            return f"<sub>{_inline(text)}</sub>"
+        case Bullets(items):
+            return "\n".join(f"- {_inline(item)}" for item in items)
+        case Table():
+            rule = "|" + "|".join(_RULES[side] for side in block.alignments) + "|"
+            return "\n".join([_row(block.columns), rule, *map(_row, block.rows)])
+        case Chart():
+            return f"```text\n{text_chart(block)}\n```"
+        case Fold(summary, blocks):
+            opening = f"<details><summary>{_summary(summary)}</summary>"
+            return "\n\n".join([opening, *map(_block, blocks), "</details>"])
+
+
+def _row(cells: Iterable[Text]) -> str:
+    return "| " + " | ".join(map(_inline, cells)) + " |"
+
+
+@lru_cache(maxsize=4096)  # Fitting a comment writes the same lines many times.
+def _inline(text: Text) -> str:
+    parts = []
+    for strong, run in groupby(_merged(text), key=lambda span: span.strong):
+        written = "".join(map(_span, run))
+        words = written.strip()
+        parts.append(written.replace(words, f"**{words}**", 1) if strong and words else written)
+    return "".join(parts).strip()
+
+
+def _merged(text: Text) -> Iterator[Span]:
+    """Neighbours of one style are escaped together, so that two halves cannot make a mention."""
+    for style, run in groupby(spans(text), key=lambda span: span._replace(text="")):
+        yield style._replace(text="".join(span.text for span in run))
+
+
+def _span(span: Span) -> str:
+    if span.url:
+        written = markdown_link(span.text, span.url, code=span.code)
+    else:
+        written = markdown_code(span.text) if span.code else markdown_text(span.text)
+    return f"{ICONS[span.tone]}&nbsp;{written}" if span.tone else written
+
+
+def _summary(text: Text) -> str:
+    """Markdown is not read inside <summary>. Names from outside belong in code spans there."""
+    escaped = [(span.code, html.escape(one_line(span.text))) for span in spans(text)]
+    return "".join(f"<code>{words}</code>" if code else words for code, words in escaped)

@@ -32,7 +32,7 @@ def places_apart(values: Iterable[float | None], threshold: float, places: int) 
     return places
 
 
-def outwards(value: float | None, places: int, *, up: bool) -> float | None:
+def round_outwards(value: float | None, places: int, *, up: bool) -> float | None:
     """A bound, rounded so that its interval only grows."""
     if value is None:
         return None
@@ -47,8 +47,8 @@ def places_for_bounds(low: float | None, high: float | None, threshold: float, p
         return 0 if value is None else (value > threshold) - (value < threshold)
 
     while places < _MOST_PLACES and (
-        side(outwards(low, places, up=False)) != side(low)
-        or side(outwards(high, places, up=True)) != side(high)
+        side(round_outwards(low, places, up=False)) != side(low)
+        or side(round_outwards(high, places, up=True)) != side(high)
     ):
         places += 1
     return places

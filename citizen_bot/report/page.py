@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
+from urllib.parse import quote
 
 Tone = Literal["good", "bad", "neutral", "warning", "exploratory"]
 ICONS: dict[Tone, str] = {
@@ -163,11 +164,25 @@ class Page:
 
 def section(heading: Text, *blocks: Block | None) -> list[Block]:
     """The blocks that have something in them, under their heading."""
-    return [Heading(heading), *filled] if (filled := present(*blocks)) else []
+    return [Heading(heading), *filled] if (filled := non_empty(*blocks)) else []
 
 
-def present(*blocks: Block | None) -> list[Block]:
+def non_empty(*blocks: Block | None) -> list[Block]:
     return [block for block in blocks if block and not _is_empty(block)]
+
+
+class Origin(NamedTuple):
+    url: str  # Of the repository, such as https://github.com/owner/name.
+    commit: str
+    run_url: str | None = None  # Of the workflow run, whose summary holds a comment in full.
+
+    def file(self, path: str, line: int | None = None) -> str:
+        address = f"{self.url}/blob/{self.commit}/{quote(path, errors='replace')}"
+        # GitHub shows line numbers in Markdown only in the plain view.
+        return f"{address}?plain=1#L{line}" if line else address
+
+    def pull_request(self, number: int) -> str:
+        return f"{self.url}/pull/{number}"
 
 
 def _is_empty(block: Block) -> bool:

@@ -1,26 +1,53 @@
-"""What the commands print."""
+"""What the commands print. Colour is used only where rich finds that it can be."""
 
+import shutil
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TextIO
 
+from rich import box
+from rich.console import Console, JustifyMethod, RenderableType
+from rich.table import Table as RichTable
+from rich.text import Text as RichText
+
 from citizen_bot.core.findings import Finding
-from citizen_bot.report.escape import one_line, terminal_safe
-from citizen_bot.report.page import Page, present
-from citizen_bot.report.render.console import print_page
-from citizen_bot.report.wording import claims, plan, power, result
+from citizen_bot.report.charts import text_chart
+from citizen_bot.report.escape import one_line, terminal_safe, without_workflow_commands
+from citizen_bot.report.model import Verification
+from citizen_bot.report.page import (
+    ICONS,
+    Block,
+    Bullets,
+    Chart,
+    Fold,
+    Footnote,
+    Heading,
+    Page,
+    Paragraph,
+    Table,
+    Text,
+    Tone,
+    spans,
+)
+from citizen_bot.report.wording import plan, result
 from citizen_bot.report.wording.findings import errors_first
-from citizen_bot.rules.model import Analysis
-from citizen_bot.rules.power_model import PowerAnalysis
-from citizen_bot.verifier.model import Verification
+from citizen_bot.rules.model import Analysis, PowerAnalysis
 
 if TYPE_CHECKING:
-    from citizen_bot.claims.model import ClaimsReview
-    from citizen_bot.verifier.plan_review import PlanReview
-    from citizen_bot.verifier.reprice import Repricing
+    from citizen_bot.plan_checks.review import PlanReview
+    from citizen_bot.report.model import Repricing
+
+_COLOURS: dict[Tone | None, str] = {
+    "good": "green",
+    "bad": "red",
+    "warning": "yellow",
+    "exploratory": "magenta",
+}
+_JUSTIFY: dict[str, JustifyMethod] = {"l": "left", "c": "center", "r": "right"}
+_WIDEST = 120
 
 
 def show(page: Page) -> None:
-    print_page(page)
+    _print_page(page)
 
 
 def show_findings(findings: Iterable[Finding], file: TextIO | None = None) -> None:
@@ -36,31 +63,91 @@ def show_analysis(analysis: Analysis) -> None:
 
 
 def show_verification(verification: Verification) -> None:
-    blocks = [*result.standing(verification, None), *result.bundle_blocks(verification, brief=True)]
-    _show_with(Page(result.headline(verification), blocks), result.listed(verification))
+    blocks = [
+        *result.verdict_context(verification, None),
+        *result.bundle_blocks(verification, brief=True),
+    ]
+    show_with_findings(
+        Page(result.headline(verification), blocks), result.listed_findings(verification)
+    )
 
 
 def show_plan(review: "PlanReview") -> None:
     page = Page(plan.headline(review, review.findings), plan.plan_blocks(review, review.findings))
-    _show_with(page, review.findings)
+    show_with_findings(page, review.findings)
 
 
 def show_power(analysis: PowerAnalysis) -> None:
-    show(power.power_page(analysis))
+    show(plan.power_page(analysis))
 
 
 def show_repricing(repricing: "Repricing") -> None:
     show(result.repricing_page(repricing))
 
 
-def show_claims(review: "ClaimsReview") -> None:
-    page = Page(claims.headline(review.claims), present(claims.passed(review.claims)))
-    _show_with(page, review.findings)
-
-
-def _show_with(page: Page, findings: Sequence[Finding]) -> None:
+def show_with_findings(page: Page, findings: Sequence[Finding]) -> None:
     """The findings come last, where the eye falls in a terminal."""
     show(page)
     if findings:
         print()
         show_findings(findings)
+
+
+def _print_page(page: Page) -> None:
+    headline = RichText(f"{ICONS[page.headline.tone]} ") + _inline(page.headline.text)
+    headline.stylize(f"bold {_COLOURS.get(page.headline.tone, '')}".strip())
+    console = Console(width=min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST))
+    with console.capture() as captured:
+        for part in [headline, *_blocks(page.blocks)]:
+            # Sentences are left for the terminal to wrap, so that they can be searched and copied.
+            console.print(part, soft_wrap=isinstance(part, RichText))
+    lines = "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
+    # Last, because wrapping a cell decides what starts a line.
+    print(without_workflow_commands(lines), end="")
+
+
+def _blocks(blocks: Iterable[Block]) -> list[RenderableType]:
+    parts: list[RenderableType] = []
+    after_heading = False
+    for block in blocks:
+        if shown := _block(block):
+            parts += shown if after_heading else ["", *shown]
+            after_heading = isinstance(block, Heading)
+    return parts
+
+
+def _block(block: Block) -> list[RenderableType]:
+    match block:
+        case Heading(text):
+            return [_inline(text, "bold underline")]
+        case Paragraph(text):
+            return [_inline(text)]
+        case Footnote(text):
+            return [_inline(text, "dim")]
+        case Bullets(items):
+            return [RichText("- ") + _inline(item) for item in items]
+        case Table():
+            return [_table(block)]
+        case Chart():
+            return [RichText(text_chart(block))]
+        case Fold(summary, blocks, unfold):
+            return _blocks([Heading(summary), *blocks])[1:] if unfold else []
+
+
+def _table(table: Table) -> RichTable:
+    shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for column, side in zip(table.columns, table.alignments, strict=True):
+        shown.add_column(_inline(column), justify=_JUSTIFY[side], overflow="fold")
+    for row in table.rows:
+        shown.add_row(*map(_inline, row))
+    return shown
+
+
+def _inline(text: Text, style: str = "") -> RichText:
+    line = RichText(style=style)
+    for span in spans(text):
+        words = one_line(span.text)
+        styles = ["bold" * span.strong, "cyan" * span.code, _COLOURS.get(span.tone, "")]
+        # Without colour, only the quotes show where a command ends.
+        line.append(f"`{words}`" if span.code and " " in words else words, " ".join(styles).strip())
+    return line

@@ -1,21 +1,29 @@
-"""A plan with the rows that it produced, in the shape that the rules read."""
+"""A plan with the rows that it produced, and the guardrails that those rows are held to."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from citizen_bot.bundle.row import ERRORS, FORMAT_1_ERRORS, Outcome, Row
-from citizen_bot.plan.design import Metric
-from citizen_bot.plan.model import Plan
+from citizen_bot.plan.model import Metric, Plan
+from citizen_bot.rules.model import ArmSummary, Guardrail, GuardrailName, Note
 from citizen_bot.rules.trials import Trials
-from citizen_bot.stats.arrays import Bools
-from citizen_bot.stats.evidence import Evidence
+from citizen_bot.stats.numeric import Bools
+from citizen_bot.stats.paired import PairedFit
 from citizen_bot.tasks.limits import DEFAULT_TIMEOUT_SEC
 from citizen_bot.tasks.manifest import TaskManifest
+
+_MEASURES: dict[GuardrailName, str] = {
+    "max_fallback_rate": "fallback rate",
+    "max_error_rate": "error rate",
+    "max_cap_rate": "rate of cap hits",
+    "max_time_ratio": "time relative to the control's",
+}
 
 
 def primary_pair(plan: Plan) -> tuple[str, str] | None:
@@ -32,7 +40,7 @@ def long_marks(manifest: TaskManifest, names: Sequence[str]) -> Bools:
 class ErrorFree(NamedTuple):
     """A comparison without the attempts that ended in an error."""
 
-    evidence: Evidence
+    evidence: PairedFit
     errors: int
 
 
@@ -78,7 +86,7 @@ class Campaign:
         weights: Mapping[str, float],
         among: Bools | None = None,
         metric: Metric = "cost-of-pass",
-    ) -> Evidence:
+    ) -> PairedFit:
         """Under the plan's margin. Its stop condition binds every claim of a saving in cost."""
         return self._evidence(self._measured_in(metric), weights, among, metric)
 
@@ -98,7 +106,7 @@ class Campaign:
 
     def _evidence(
         self, trials: Trials, weights: Mapping[str, float], among: Bools | None, metric: Metric
-    ) -> Evidence:
+    ) -> PairedFit:
         if metric != "cost-of-pass":
             return replace(trials.evidence(weights, self.plan.margin, among=among), per_pass=False)
         # A test of the long tasks themselves has no further condition on them.
@@ -124,3 +132,57 @@ class Campaign:
 
         low, high = np.array([bounds(row) for row in self.rows], float).reshape(-1, 2).T
         return replace(self.trials, cost_low=low, cost_high=high)
+
+
+def with_run_counts(campaign: Campaign, name: str, summary: ArmSummary) -> ArmSummary:
+    rows = campaign.by_arm[name]
+    fallbacks = sum(row.fallback for row in rows)
+    counts = {
+        "role": campaign.plan.arms[name].role,
+        "planned": len(campaign.trials.tasks) * campaign.plan.trials,
+        "errors": sum(row.outcome in campaign.error_outcomes for row in rows),
+        "cap_hits": sum(row.outcome == "trial-cap" for row in rows),
+        "fallbacks": fallbacks,
+        "fallback_rate": _quotient(fallbacks, len(rows)),
+    }
+    return summary.model_copy(update=counts)
+
+
+def evaluate_guardrails(campaign: Campaign, arms: dict[str, ArmSummary]) -> Iterator[Guardrail]:
+    controls = campaign.plan.arms_with("control")
+    control_time = _mean_seconds(campaign.by_arm[controls[0]]) if controls else None
+    for arm, summary in arms.items():
+        values: dict[GuardrailName, float | None] = {
+            "max_fallback_rate": summary.fallback_rate,
+            "max_error_rate": _quotient(summary.errors, summary.attempts),
+            "max_cap_rate": _quotient(summary.cap_hits, summary.attempts),
+        }
+        if summary.role != "control":
+            values["max_time_ratio"] = _quotient(_mean_seconds(campaign.by_arm[arm]), control_time)
+        for name, value in values.items():
+            if (ceiling := getattr(campaign.plan.guardrails, name)) is not None:
+                met = value is not None and value <= ceiling
+                reason = "No attempt measures it." if value is None else None
+                yield Guardrail(
+                    name=name, arm=arm, value=value, ceiling=ceiling, met=met, reason=reason
+                )
+
+
+def guardrail_breaches(guardrails: Sequence[Guardrail]) -> list[Note]:
+    def message(rail: Guardrail) -> str:
+        found = "unmeasured" if rail.value is None else f"{rail.value:.3g}"
+        return (
+            f"The {_MEASURES[rail.name]} of {rail.arm} is {found}, "
+            f"against the plan's ceiling of {rail.ceiling:g}."
+        )
+
+    return [Note(kind="guardrail", message=message(rail)) for rail in guardrails if not rail.met]
+
+
+def _mean_seconds(rows: Sequence[Row]) -> float | None:
+    seconds = [row.agent_seconds for row in rows if row.agent_seconds is not None]
+    return fmean(seconds) if seconds else None
+
+
+def _quotient(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole else None

@@ -10,9 +10,8 @@ import numpy as np
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.model import Model
 from citizen_bot.rules.model import Note
-from citizen_bot.rules.notes import listing
-from citizen_bot.rules.trials import Trials
-from citizen_bot.stats.arrays import Floats, Ints
+from citizen_bot.rules.trials import Trials, note_naming
+from citizen_bot.stats.numeric import Floats, Ints
 
 REQUIRED = ("task", "arm", "passed", "cost_usd")
 OPTIONAL = ("trial", "cost_low_usd", "cost_high_usd")
@@ -52,7 +51,7 @@ def to_columns(rows: Iterable[Mapping[str, object] | Model], extra: Sequence[str
 
 
 @dataclass(frozen=True)
-class Table:
+class ColumnReader:
     """Reads columns as types. An error names the row, by `place`, and the field."""
 
     columns: Columns
@@ -81,7 +80,7 @@ class Table:
         repeated = np.array([bool(label) for label in labels])[trial]
         repeated[np.unique(keys, return_index=True)[1]] = False
         message = "These rows repeat an earlier task, arm and trial, and each is counted"
-        return listing(
+        return note_naming(
             "duplicates", message, repeated, lambda at: f"{trials.label(at)} ({self.place(at)})"
         )
 

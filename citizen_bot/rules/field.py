@@ -7,10 +7,17 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from citizen_bot.core.errors import InputError
-from citizen_bot.rules.analysis import amended, headed_by
-from citizen_bot.rules.columns import Table
-from citizen_bot.rules.contrast import NO_PASSES, finite, judged_contrast
-from citizen_bot.rules.effects import UNKNOWN_COSTS, complier_effects, effects, no_effects
+from citizen_bot.rules.analysis import with_fields, with_primary_contrast
+from citizen_bot.rules.columns import ColumnReader
+from citizen_bot.rules.contrast import (
+    _UNKNOWN_EFFECT_COSTS,
+    NO_PASSES,
+    complier_effects,
+    decide_contrast,
+    effects,
+    finite,
+    no_effects,
+)
 from citizen_bot.rules.model import (
     Analysis,
     Contrast,
@@ -23,9 +30,8 @@ from citizen_bot.rules.model import (
     PeriodEffect,
 )
 from citizen_bot.rules.trials import Trials
-from citizen_bot.stats.arrays import Bools, Floats, Ints
-from citizen_bot.stats.linear import cuped, mean_difference
-from citizen_bot.stats.unpaired import difference_bounds, ratio_bounds
+from citizen_bot.stats.numeric import Bools, Floats, Ints
+from citizen_bot.stats.unpaired import cuped, difference_bounds, mean_difference, ratio_bounds
 
 MAX_PERIODS = 400
 _UNEVEN_ERRORS = 3.29  # p below 0.001, as for the sample ratio.
@@ -45,7 +51,11 @@ class FieldOptions:
 
 
 def analyse_field(
-    analysis: Analysis, table: Table, trials: Trials, pair: tuple[str, str], options: FieldOptions
+    analysis: Analysis,
+    table: ColumnReader,
+    trials: Trials,
+    pair: tuple[str, str],
+    options: FieldOptions,
 ) -> tuple[Analysis, dict[str, int]]:
     """The analysis, and the units in each arm, which are what the sample ratio counts."""
     compared = trials.in_arm(pair[0]) | trials.in_arm(pair[1])
@@ -70,9 +80,9 @@ def analyse_field(
         cuped=adjusted,
         dilution=dilution,
     )
-    analysis = headed_by(analysis, _unpaired(rows, treated, pair, analysis.margin))
+    analysis = with_primary_contrast(analysis, _unpaired(rows, treated, pair, analysis.margin))
     units = {arm: len(np.unique(rows.task[rows.in_arm(arm)])) for arm in pair}
-    return amended(analysis, field=checks), units
+    return with_fields(analysis, field=checks), units
 
 
 def _unpaired(rows: Trials, treated: Bools, pair: tuple[str, str], margin: float) -> Contrast:
@@ -84,7 +94,7 @@ def _unpaired(rows: Trials, treated: Bools, pair: tuple[str, str], margin: float
         high=finite(high),
         reason=few if math.isnan(low) else None,
     )
-    return judged_contrast(*pair, _ratio(rows, treated, few), difference, margin)
+    return decide_contrast(*pair, _ratio(rows, treated, few), difference, margin)
 
 
 def _ratio(rows: Trials, treated: Bools, few: str) -> Interval:
@@ -95,7 +105,7 @@ def _ratio(rows: Trials, treated: Bools, few: str) -> Interval:
     estimate, _, high = map(finite, ratio_bounds(worst, rows.passed, treated, rows.task))
     low = finite(ratio_bounds(best, rows.passed, treated, rows.task)[1])
     if rows.unknown.any():
-        return Interval(low=low, high=high, reason=UNKNOWN_COSTS)
+        return Interval(low=low, high=high, reason=_UNKNOWN_EFFECT_COSTS)
     reason = "An arm cost nothing." if estimate is None else few if high is None else None
     return Interval(estimate=estimate, low=low, high=high, reason=reason)
 

@@ -6,17 +6,16 @@ import numpy as np
 
 from citizen_bot.core.errors import InputError
 from citizen_bot.importers.model import Results
-from citizen_bot.plan.design import MARGIN
 from citizen_bot.plan.document import PlanDocument
-from citizen_bot.rules import notes
-from citizen_bot.rules.adhoc import analyze_columns, choose_arms
-from citizen_bot.rules.analysis import amended
+from citizen_bot.plan.model import MARGIN
+from citizen_bot.rules import trials
+from citizen_bot.rules.analysis import with_fields
+from citizen_bot.rules.analyze import analyze_columns, choose_arms
 from citizen_bot.rules.campaign import primary_pair
-from citizen_bot.rules.columns import Columns, Table
+from citizen_bot.rules.columns import ColumnReader, Columns
 from citizen_bot.rules.field import FieldOptions
-from citizen_bot.rules.model import Analysis, Note
+from citizen_bot.rules.model import Analysis, Note, PowerAnalysis
 from citizen_bot.rules.power import plan_power
-from citizen_bot.rules.power_model import PowerAnalysis
 from citizen_bot.tasks.manifest import TaskManifest
 
 
@@ -33,14 +32,14 @@ def analyze_results(
     analysis = analyze_columns(
         columns, control, treatment, margin=margin, split=split, field=field, place=place
     )
-    return amended(analysis, notes=[*import_notes(results), *analysis.notes])
+    return with_fields(analysis, notes=[*import_notes(results), *analysis.notes])
 
 
 def import_notes(results: Results) -> list[Note]:
     return [
         note
         for kind, message, items in results.remarks
-        for note in notes.listing(kind, message, np.ones(len(items), bool), items.__getitem__)
+        for note in trials.note_naming(kind, message, np.ones(len(items), bool), items.__getitem__)
     ]
 
 
@@ -68,7 +67,7 @@ def _pilot_columns(
     results: Results, control: str | None, treatment: str | None, plan_arms: tuple[str, str]
 ) -> Columns:
     """The rows of two chosen arms under the plan's names for them or, with no choice, all rows."""
-    trials = Table(results.columns, results.place).trials()
+    trials = ColumnReader(results.columns, results.place).trials()
     if control is None and treatment is None:
         if len(trials.arms) > 2 and plan_arms[0] not in trials.arms:
             raise InputError(

@@ -1,8 +1,4 @@
-"""What an analysis says. Terminal, JSON, comment and verifier all read these models.
-
-An undefined figure is null, and the nearest `reason` says why. Sentences (`reason`, `message`) are
-for people: compare analyses by their other fields.
-"""
+"""What an analysis and a power analysis say. Every report and the verifier read these models."""
 
 from collections.abc import Iterator
 from typing import Annotated, Literal, NamedTuple
@@ -10,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from citizen_bot.core.model import Model
-from citizen_bot.plan.design import Assumptions, Metric, Threshold
+from citizen_bot.plan.model import Assumptions, Metric, Threshold
 
 Verdict = Literal["supported", "not-supported", "inconclusive"]
 Estimand = Literal["intention-to-treat", "adherence", "complier", "hypothetical"]
@@ -311,3 +307,50 @@ class Analysis(Model):
     pilot: PilotEstimates | None = None
     field: FieldChecks | None = None
     tasks: TaskTable
+
+
+class Design(Model):
+    """One size of campaign, and what to expect of it."""
+
+    tasks: int
+    trials: int
+    attempts: int  # Over all arms, if it runs to the end.
+    power: float
+    cost_usd: float | None  # Expected. Null when no cost per attempt is assumed.
+
+
+class Spend(Model):
+    """A sequential design at one true ratio."""
+
+    ratio: float
+    supported: float  # The chance of that verdict.
+    attempts: float  # Expected.
+    cost_usd: float | None
+    fixed_cost_usd: float | None
+    share_of_fixed: float
+
+
+class SequentialPower(Model):
+    fixed: Design  # The smallest design with no looks and the same power.
+    spend: tuple[Spend, ...]
+
+
+class PowerAnalysis(Model):
+    """From simulated campaigns that the plan's own rule decided."""
+
+    estimand: Estimand = "hypothetical"
+    source: Literal["assumptions", "pilot"]
+    assumptions: Assumptions
+    true_ratio: float
+    campaigns: int
+    required: float
+    planned: Design  # Its power is joint: every condition holds.
+    ratio_power: float  # Of each condition alone, at the last look.
+    difference_power: float
+    stop_condition_power: float | None
+    minimum_detectable_effect: float | None  # The smallest saving with the required joint power.
+    tasks_for_a_tie: int  # With fewer, a tie on every task cannot show non-inferiority.
+    cheapest: Design | None  # With the required power and no looks, if tasks can be added.
+    with_these_tasks: Design | None  # The same, by changing the trials alone.
+    reason: str | None = None
+    sequential: SequentialPower | None = None

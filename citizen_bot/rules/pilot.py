@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from citizen_bot.plan.design import Assumptions
+from citizen_bot.plan.model import Assumptions
 from citizen_bot.rules.model import PilotEstimates
 from citizen_bot.rules.trials import Trials
-from citizen_bot.stats.spreads import cost_spreads, pass_spreads
+from citizen_bot.stats.simulation import cost_spreads, pass_spreads
 
 
 def estimate_assumptions(trials: Trials, control: str, treatment: str | None) -> PilotEstimates:

@@ -1,32 +1,39 @@
 """`plan power`: what a plan's size can show, by simulating the rule that will decide it."""
 
+import math
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+
+import numpy as np
 
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.model import Model
-from citizen_bot.plan.design import MIN_TASKS, MIN_TRIALS, REQUIRED_POWER, Assumptions, Power
-from citizen_bot.plan.model import Plan
+from citizen_bot.plan.model import MIN_TASKS, MIN_TRIALS, REQUIRED_POWER, Assumptions, Plan, Power
 from citizen_bot.plan.schedule import task_order
 from citizen_bot.rules.campaign import long_marks, primary_pair
-from citizen_bot.rules.columns import Columns, Table, to_columns
-from citizen_bot.rules.forecast import MAX_TRIALS, Forecast, campaigns_for, family_of, smallest
+from citizen_bot.rules.columns import ColumnReader, Columns, to_columns
+from citizen_bot.rules.model import Design, PowerAnalysis, SequentialPower, Spend
 from citizen_bot.rules.pilot import estimate_assumptions
-from citizen_bot.rules.power_model import Design, PowerAnalysis, SequentialPower, Spend
 from citizen_bot.rules.sequential import registered_boundaries
-from citizen_bot.stats.arrays import TAIL
-from citizen_bot.stats.bounded import tasks_for_a_tie
-from citizen_bot.stats.evidence import Evidence
-from citizen_bot.stats.stopping import Boundary, Runs, run_looks
+from citizen_bot.stats.numeric import TAIL, Bools, Floats
+from citizen_bot.stats.paired import PairedFit, tasks_for_a_tie
+from citizen_bot.stats.sequential import Boundary, Runs, run_looks
+from citizen_bot.stats.simulation import SimulatedCampaigns, TaskPopulation, log_odds_for, simulate
 from citizen_bot.tasks.manifest import TaskManifest
 
 MAX_TASKS = 2048  # The largest design that is searched for.
 SPEND_RATIOS = (0.70, 0.85, 1.00, 1.15)
+
+MAX_TRIALS = 30  # More are simulated as this many, which understates power a little.
+
 _TRIALS = (MIN_TRIALS, 6, 8, 10, 12, 15, 20, MAX_TRIALS)  # Those that are tried.
 
 PilotRows = Columns | Iterable[Mapping[str, object] | Model]
+
+_BLOCK = 16
+_CAMPAIGNS = {128: 3000, 256: 2000, 1024: 800, 2048: 400}  # By most tasks, to bound the time.
 
 
 def plan_power(
@@ -42,13 +49,74 @@ def plan_power(
         assumptions = _from_pilot(pilot_rows, pair)
     order = task_order(plan, tasks.names)
     long = long_marks(tasks, order) if plan.stop_condition else None
-    forecast = Forecast(family_of(assumptions), plan.margin, long)
+    forecast = PowerSimulator(population_of(assumptions), plan.margin, long)
     sizing = _Sizing(plan, len(order), stated.ratio, assumptions.cost_usd, forecast)
     return sizing.analysis(assumptions, from_pilot=pilot_rows is not None)
 
 
+def population_of(assumptions: Assumptions) -> TaskPopulation:
+    """With equal pass rates in the two arms, as the standard's power statement assumes."""
+    rate = min(max(assumptions.pass_rate, 1e-6), 1 - 1e-6)
+    family = TaskPopulation(
+        assumptions.task_cost_sd,
+        assumptions.effect_cost_sd,
+        assumptions.trial_cost_sd,
+        log_odds_for(rate, assumptions.task_pass_sd),
+        assumptions.task_pass_sd,
+        assumptions.effect_pass_sd,
+    )
+    return family.with_difference(0)
+
+
+@dataclass(frozen=True)
+class PowerSimulator:
+    """Tasks are drawn in seeded blocks, so a size gets the same power whichever plan asks."""
+
+    family: TaskPopulation
+    margin: float
+    long: Bools | None  # Under a stop condition. The pattern repeats when tasks are added.
+    _drawn: dict[tuple[int, int], Floats] = field(default_factory=dict)
+
+    def draw(self, tasks: int, trials: int) -> SimulatedCampaigns:
+        """At a true ratio of 1."""
+        campaigns, trials = _campaigns_for(tasks, trials), min(trials, MAX_TRIALS)
+        drawn = self._drawn.get((campaigns, trials), np.empty((2, 2, 0, campaigns), np.float32))
+        if seeds := range(drawn.shape[2] // _BLOCK, math.ceil(tasks / _BLOCK)):
+            more = [self._block(campaigns, trials, seed) for seed in seeds]
+            drawn = self._drawn[campaigns, trials] = np.concatenate([drawn, *more], axis=2)
+        costs, passes = drawn.swapaxes(2, 3)
+        return SimulatedCampaigns(tuple(costs), tuple(passes)).first(tasks)
+
+    def _block(self, campaigns: int, trials: int, seed: int) -> Floats:
+        """Single precision, with campaigns adjacent in memory: sums over tasks run far faster."""
+        block = simulate(self.family, 1, (campaigns, _BLOCK), trials, np.random.default_rng(seed))
+        return np.ascontiguousarray(np.array(block, np.float32).swapaxes(2, 3))
+
+    def evidence(self, drawn: SimulatedCampaigns) -> PairedFit:
+        tasks = drawn.costs[0].shape[-1]
+        long = None if self.long is None else np.resize(self.long, tasks)
+        return PairedFit(drawn.costs, drawn.passes, self.margin, long)
+
+    def power(self, tasks: int, trials: int, ratio: float) -> float:
+        """Of a design with no interim looks."""
+        return float(self.evidence(self.draw(tasks, trials)).supported(scale=ratio).mean())
+
+
+def smallest_size(enough: Callable[[int], bool], low: int, high: int) -> int | None:
+    """The least size from `low` to `high` that is enough. Small sizes, being quick, go first."""
+    size = low
+    while not enough(size):
+        if size == high:
+            return None
+        low, size = size + 1, min(2 * size, high)
+    while low < size:
+        middle = (low + size) // 2
+        low, size = (low, middle) if enough(middle) else (middle + 1, size)
+    return size
+
+
 def _from_pilot(rows: PilotRows, pair: tuple[str, str]) -> Assumptions:
-    trials = Table(rows if isinstance(rows, Mapping) else to_columns(rows)).trials()
+    trials = ColumnReader(rows if isinstance(rows, Mapping) else to_columns(rows)).trials()
     arms = [arm for arm in pair if arm in trials.arms]
     if len(trials.arms) <= 2:
         arms = sorted(trials.arms, key=lambda arm: (arm != pair[0], arm == pair[1]))
@@ -72,7 +140,7 @@ class _Sizing:
     tasks: int
     ratio: float
     attempt_usd: float | None
-    forecast: Forecast
+    forecast: PowerSimulator
 
     @cached_property
     def rule(self) -> Sequence[Boundary]:
@@ -81,7 +149,7 @@ class _Sizing:
         return [Boundary(self.tasks, TAIL, futility=1, harm=False)]
 
     @cached_property
-    def seen(self) -> Sequence[Evidence]:
+    def seen(self) -> Sequence[PairedFit]:
         drawn = self.forecast.draw(self.tasks, self.plan.trials)
         return [self.forecast.evidence(drawn.first(look.tasks)) for look in self.rule]
 
@@ -103,7 +171,7 @@ class _Sizing:
             source="pilot" if from_pilot else "assumptions",
             assumptions=assumptions,
             true_ratio=self.ratio,
-            campaigns=campaigns_for(self.tasks, self.plan.trials),
+            campaigns=_campaigns_for(self.tasks, self.plan.trials),
             required=REQUIRED_POWER,
             planned=planned.model_copy(
                 update={"cost_usd": self.cost(runs.tasks.mean() * self.plan.trials, self.ratio)}
@@ -125,7 +193,7 @@ class _Sizing:
         def enough(percent: int) -> bool:
             return bool(self.runs(1 - percent / 100).supported.mean() >= REQUIRED_POWER)
 
-        percent = smallest(enough, 1, 99)
+        percent = smallest_size(enough, 1, 99)
         return None if percent is None else percent / 100
 
     def fewest_tasks(self, trials: int, power: float) -> Design | None:
@@ -134,7 +202,7 @@ class _Sizing:
         def enough(tasks: int) -> bool:
             return self.forecast.power(tasks, trials, self.ratio) >= power
 
-        tasks = smallest(enough, MIN_TASKS, max(MAX_TASKS, self.tasks))
+        tasks = smallest_size(enough, MIN_TASKS, max(MAX_TASKS, self.tasks))
         return None if tasks is None else self.design(tasks, trials)
 
     def fewest_trials(self) -> Design | None:
@@ -179,3 +247,8 @@ class _Sizing:
         return (
             None if self.attempt_usd is None else float(self.attempt_usd * attempts_an_arm * arms)
         )
+
+
+def _campaigns_for(tasks: int, trials: int) -> int:
+    count = next((count for most, count in _CAMPAIGNS.items() if tasks <= most), 100)
+    return max(count // 2, 100) if trials > 10 else count

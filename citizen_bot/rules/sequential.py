@@ -5,14 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from citizen_bot.bundle.row import Row
-from citizen_bot.plan.design import Sequential
-from citizen_bot.plan.model import Plan
+from citizen_bot.plan.model import Plan, Sequential
 from citizen_bot.plan.schedule import task_order
 from citizen_bot.rules.campaign import Campaign, primary_pair
 from citizen_bot.rules.contrast import difference_interval, ratio_interval
 from citizen_bot.rules.model import Analysis, Look, Replay, StopReason
-from citizen_bot.rules.trials import versus
-from citizen_bot.stats.stopping import Action, Boundary, boundaries
+from citizen_bot.rules.trials import contrast_weights
+from citizen_bot.stats.sequential import Action, Boundary, boundaries
 from citizen_bot.tasks.manifest import TaskManifest
 
 _REASONS: dict[int, StopReason] = {
@@ -55,9 +54,11 @@ def replay(campaign: Campaign) -> Replay | None:
         seen = rank < boundary.tasks
         if not campaign.finished[seen].all():
             break
-        evidence = campaign.evidence(versus(*pair), seen)
+        evidence = campaign.evidence(contrast_weights(*pair), seen)
         stop = None if seen.all() else _REASONS.get(int(boundary.action(evidence)))
-        error_free = campaign.error_free(versus(*pair), seen) if stop == "supported" else None
+        error_free = (
+            campaign.error_free(contrast_weights(*pair), seen) if stop == "supported" else None
+        )
         if error_free and not (
             error_free.evidence.tasks and error_free.evidence.supported(boundary.tail)
         ):

@@ -3,14 +3,14 @@
 import numpy as np
 
 from citizen_bot.bundle.row import Row
-from citizen_bot.plan.design import Threshold
-from citizen_bot.rules.analysis import amended
+from citizen_bot.plan.model import Threshold
+from citizen_bot.rules.analysis import with_fields
 from citizen_bot.rules.campaign import Campaign
 from citizen_bot.rules.contrast import NOT_WITHOUT_ERRORS, condition, verdict_of
 from citizen_bot.rules.model import Analysis, Condition, Interval, ThresholdResult
 from citizen_bot.rules.without_errors import threshold_without_errors
-from citizen_bot.stats.arrays import Floats, Ints
-from citizen_bot.stats.bounded import bounded_interval
+from citizen_bot.stats.numeric import Floats, Ints
+from citizen_bot.stats.paired import bounded_interval
 
 _OUTCOMES = {
     "supported": "is within",
@@ -19,7 +19,7 @@ _OUTCOMES = {
 }
 
 
-def judge_threshold(analysis: Analysis, campaign: Campaign, bar: Threshold) -> Analysis:
+def decide_threshold(analysis: Analysis, campaign: Campaign, bar: Threshold) -> Analysis:
     events = np.array([_counts(bar, row, campaign) for row in campaign.by_arm[bar.arm]], float)
     in_arm = campaign.trials.in_arm(bar.arm)
     task, errors = campaign.trials.task[in_arm], campaign.set_aside[in_arm]
@@ -33,7 +33,7 @@ def judge_threshold(analysis: Analysis, campaign: Campaign, bar: Threshold) -> A
         second = threshold_without_errors(test, again, other_value, int(errors.sum()))
         if second.decides:
             verdict, reason = "inconclusive", NOT_WITHOUT_ERRORS
-    return amended(
+    return with_fields(
         analysis,
         verdict=verdict,
         reason=reason,

@@ -1,16 +1,24 @@
-"""Attempts as arrays, and their sums by arm and task. Every rule starts from these."""
+"""Attempts as arrays, their sums by arm and task, and notes on what is irregular in them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from citizen_bot.bundle.row import Row
 from citizen_bot.core.errors import InputError
-from citizen_bot.stats.arrays import Bools, Floats, Ints
-from citizen_bot.stats.evidence import Evidence
+from citizen_bot.plan.model import MIN_TASKS, MIN_TRIALS
+from citizen_bot.rules.model import Note, NoteKind, SampleRatio
+from citizen_bot.stats.descriptive import sample_ratio_p
+from citizen_bot.stats.numeric import Bools, Floats, Ints
+from citizen_bot.stats.paired import PairedFit
+
+if TYPE_CHECKING:  # So that `analyze` loads nothing of plans and records.
+    from citizen_bot.bundle.row import Row
+
+MISMATCH_P = 0.001  # Item 11.
+_LISTED, _QUOTED = 100, 5
 
 
 class Cells(NamedTuple):
@@ -34,7 +42,9 @@ class Trials:
     cost_high: Floats  # Infinite when nothing bounds it.
 
     @classmethod
-    def from_rows(cls, rows: Sequence[Row], arms: Sequence[str], tasks: Sequence[str]) -> "Trials":
+    def from_rows(
+        cls, rows: Sequence["Row"], arms: Sequence[str], tasks: Sequence[str]
+    ) -> "Trials":
         return cls(
             arms,
             tasks,
@@ -106,7 +116,7 @@ class Trials:
         *,
         among: Bools | None = None,
         stop_condition: Bools | None = None,
-    ) -> Evidence:
+    ) -> PairedFit:
         """Over the tasks that the weighted arms share. Treatments weigh above zero.
 
         Means per attempt make each task count once, so unequal trials cannot shift the task mix.
@@ -115,7 +125,7 @@ class Trials:
         attempts, *sums = (each[self._rows(weights)][:, tasks] for each in self.cells)
         passes, low, high, unknown = (each / attempts for each in sums)
         treated = np.array([[weight > 0] for weight in weights.values()])
-        return Evidence(
+        return PairedFit(
             costs=list(np.where(treated, high, low)),
             passes=list(passes),
             margin=margin,
@@ -125,9 +135,82 @@ class Trials:
         )
 
 
-def versus(control: str, treatment: str) -> dict[str, float]:
+def contrast_weights(control: str, treatment: str) -> dict[str, float]:
     """The weights of a plain comparison."""
     return {control: -1, treatment: 1}
+
+
+def note_naming(
+    kind: NoteKind, message: str, flagged: Bools, name: Callable[[int], str]
+) -> list[Note]:
+    """A note that names the flagged things, or no note if there are none."""
+    found = np.flatnonzero(flagged)
+    if not len(found):
+        return []
+    items = tuple(name(at) for at in found[:_LISTED].tolist())
+    more = f" and {len(found) - _QUOTED:,} more" if len(found) > _QUOTED else ""
+    message = f"{message}: {', '.join(items[:_QUOTED])}{more}."
+    return [Note(kind=kind, message=message, count=len(found), items=items)]
+
+
+def unknown_costs(trials: Trials, place: Callable[[int], str]) -> list[Note]:
+    return note_naming(
+        "unknown-costs",
+        "These attempts have an unknown cost, so only its bounds are used",
+        trials.unknown,
+        lambda at: f"{trials.label(at)} ({place(at)})",
+    )
+
+
+def pairing_notes(trials: Trials, arms: Sequence[str]) -> list[Note]:
+    attempts = trials.attempts(arms)
+    shared = trials.shared_tasks(arms)
+    counts, frequencies = np.unique(attempts[:, shared], return_counts=True)
+    usual = counts[frequencies.argmax()] if len(counts) else 0
+    return note_naming(
+        "unpaired-tasks",
+        "Only one arm ran these tasks, so they count in its totals but not in the comparison",
+        attempts.any(0) & ~shared,
+        trials.tasks.__getitem__,
+    ) + note_naming(
+        "unbalanced-trials",
+        f"The comparison weighs all tasks alike, though these do not have {usual:g} trials an arm",
+        shared & (attempts != usual).any(0),
+        trials.tasks.__getitem__,
+    )
+
+
+def sample_ratio(observed: Mapping[str, int], split: Mapping[str, float]) -> SampleRatio | None:
+    """The counts against the assigned split, which gives each arm a weight."""
+    total, weight = sum(observed.values()), sum(split[arm] for arm in observed)
+    if len(observed) < 2 or not total:
+        return None
+    expected = {arm: total * split[arm] / weight for arm in observed}
+    p_value = sample_ratio_p(list(observed.values()), list(expected.values()))
+    return SampleRatio(
+        observed=dict(observed), expected=expected, p_value=p_value, mismatch=p_value < MISMATCH_P
+    )
+
+
+def mismatch_notes(test: SampleRatio | None, advice: str = "") -> list[Note]:
+    if test is None or not test.mismatch:
+        return []
+    counts = ", ".join(f"{arm} {count:,}" for arm, count in test.observed.items())
+    message = f"The attempts ({counts}) do not fit the assigned split (p < {MISMATCH_P}){advice}."
+    return [Note(kind="sample-ratio", message=message)]
+
+
+def size_notes(tasks: int, trials: int) -> list[Note]:
+    """Protocol point 7: what keeps a result this small from being confirmatory."""
+    sizes: list[tuple[NoteKind, str, int, int]] = [
+        ("few-tasks", "tasks", tasks, MIN_TASKS),
+        ("few-trials", "trials a task and arm", trials, MIN_TRIALS),
+    ]
+    return [
+        Note(kind=kind, message=f"A confirmatory verdict needs {least} {what}; this has {found}.")
+        for kind, what, found, least in sizes
+        if found < least
+    ]
 
 
 def _indices(values: Sequence[str], names: Sequence[str], kind: str) -> Ints:

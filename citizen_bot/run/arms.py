@@ -7,27 +7,27 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from citizen_bot.agents.adapter import AGENT_DIR, HOME, Fetched, Placement
+from citizen_bot.agents.adapter import AGENT_DIR, HOME, FetchedComponent, Placement
 from citizen_bot.agents.registry import adapter_for
 from citizen_bot.bundle.manifest import ArmManifest, File, Installed
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.hashing import digest
+from citizen_bot.core.tree import entries, listing
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.sources import fetch
-from citizen_bot.plan.tree import entries, listing
 from citizen_bot.run.starting_files import StartingFiles
 from citizen_bot.sandbox import archive
 from citizen_bot.sandbox.accounts import User
 from citizen_bot.sandbox.archive import Member
 from citizen_bot.sandbox.containers import Container, ContainerManager, ContainerSpec
 from citizen_bot.sandbox.survey import content_digest
+from citizen_bot.sources.fetch import fetch
 
 PROMPT = "{instruction}"
 
 
 @dataclass(frozen=True)
 class BuiltArm:
-    components: list[Fetched]
+    components: list[FetchedComponent]
     tar: Path  # Frozen when the run begins, so that no later edit reaches a trial.
     manifest: ArmManifest
     digest: str  # Of the manifest.
@@ -62,7 +62,9 @@ def build_arm(
     containers: ContainerManager, image: str, plan: Plan, name: str, root: Path, tar: Path
 ) -> BuiltArm:
     declared = {part: plan.components[part] for part in plan.arms[name].components}
-    components = [Fetched(part, source, fetch(source, root)) for part, source in declared.items()]
+    components = [
+        FetchedComponent(part, source, fetch(source, root)) for part, source in declared.items()
+    ]
     adapter = adapter_for(plan.agent.name)
     placements = adapter.place(components)
     origins: dict[str, Placement] = {}

@@ -46,7 +46,8 @@ from citizen_bot.sandbox import archive
 from citizen_bot.sandbox.engine import EngineError
 from citizen_bot.sandbox.live import CommandResult, LiveContainer, Watch
 from citizen_bot.sandbox.survey import Survey, survey, survey_of
-from citizen_bot.tasks.task import Network, Task
+from citizen_bot.tasks.harbor_config import Network
+from citizen_bot.tasks.task import Task
 
 _KEPT_OUTPUT = 4000  # Characters.
 _SHOWN = 10  # Places of each kind, for each task.

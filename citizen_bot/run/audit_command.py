@@ -12,15 +12,15 @@ from citizen_bot.core.files import cache_dir
 from citizen_bot.core.findings import errors
 from citizen_bot.core.redaction import Redactor, secret_values
 from citizen_bot.plan.document import read_plan, repository_root
+from citizen_bot.plan_checks.review import review_plan
 from citizen_bot.report.numbers import count
-from citizen_bot.report.page import Headline, Page, Table, Text, names, present, say, status
+from citizen_bot.report.page import Headline, Page, Table, Text, names, non_empty, say, status
 from citizen_bot.run.audit import AuditResult
 from citizen_bot.run.environment import run_id
 from citizen_bot.run.executors import open_executor
 from citizen_bot.run.journal import locked
 from citizen_bot.run.progress import Progress
 from citizen_bot.tasks.manifest import task_manifest
-from citizen_bot.verifier.plan_review import review_plan
 
 _REASONS = {
     "task-image": "its image could not be prepared",
@@ -105,7 +105,7 @@ def page(result: AuditResult, manifests: Manifests) -> Page:
     ]
     of_tasks = Table(("Task", "Passes", "Downloads", "Notes"), tasks, "llr")
     of_arms = Table(("Arm", "Components", "Files", "Manifest", "Rebuilds alike"), arms, "llr")
-    return Page(headline, present(of_tasks, of_arms))
+    return Page(headline, non_empty(of_tasks, of_arms))
 
 
 def _downloads(task: TaskAudit | None) -> str:

@@ -23,7 +23,8 @@ from citizen_bot.run.task_environment import TaskEnvironment, TaskSettings
 from citizen_bot.sandbox import archive
 from citizen_bot.sandbox.engine import EngineError
 from citizen_bot.sandbox.live import Command, CommandResult, LiveContainer, Watch
-from citizen_bot.tasks.task import Network, Task
+from citizen_bot.tasks.harbor_config import Network
+from citizen_bot.tasks.task import Task
 
 _REWARDS = "/logs/verifier"
 _ARTIFACTS = "/logs/artifacts"

@@ -14,7 +14,7 @@ from citizen_bot.core.files import cache_dir
 from citizen_bot.core.git import git
 from citizen_bot.gateway.keys import variable_names
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.vendor import VENDOR_APIS
+from citizen_bot.providers.model import VENDOR_APIS
 from citizen_bot.report.page import Headline, Page, Table, Tone, prose, status
 from citizen_bot.run.shard import bind_keys
 from citizen_bot.run.task_environment import image_for, variables_of

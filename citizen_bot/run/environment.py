@@ -17,15 +17,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from citizen_bot.agents.adapter import AGENT_DIR
-from citizen_bot.bundle.manifest import File, Manifests
-from citizen_bot.bundle.manifest_check import manifest_findings
+from citizen_bot.bundle.manifest import File, Manifests, manifest_findings
 from citizen_bot.core.errors import CheckFailedError, CitizenError
 from citizen_bot.core.files import cache_dir
 from citizen_bot.core.findings import Finding
 from citizen_bot.core.hashing import digest
 from citizen_bot.gateway.downloads.proxy import DownloadProxy
 from citizen_bot.plan.document import PlanDocument
-from citizen_bot.plan.sources import fetch
 from citizen_bot.run import hygiene
 from citizen_bot.run import task_environment as tasks
 from citizen_bot.run.arms import BuiltArm, build_arm, install_agent, source_files
@@ -39,6 +37,7 @@ from citizen_bot.sandbox.live import LiveContainer, Watch
 from citizen_bot.sandbox.local_image import python_image
 from citizen_bot.sandbox.runtime import RUNTIME_DIR, install_runtime
 from citizen_bot.sandbox.survey import Survey, survey, survey_of
+from citizen_bot.sources.fetch import fetch
 from citizen_bot.tasks.limits import limits_for
 from citizen_bot.tasks.task import Task
 

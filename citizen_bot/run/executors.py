@@ -7,9 +7,9 @@ from pathlib import Path
 
 from citizen_bot.core.redaction import Redactor
 from citizen_bot.plan.document import PlanDocument
+from citizen_bot.qualification import attempt as qualification
 from citizen_bot.run.audit import audit
 from citizen_bot.run.environment import Tell, open_environment, prepare, run_id
-from citizen_bot.run.qualification import attempt as qualification
 from citizen_bot.run.scheduler import TrialExecutor
 from citizen_bot.run.trial import run_trial
 from citizen_bot.tasks.task import load_tasks

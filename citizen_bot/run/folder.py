@@ -7,14 +7,14 @@ from pathlib import Path
 
 from citizen_bot.bundle import index
 from citizen_bot.bundle.audit import Audit, join_audits
-from citizen_bot.bundle.derive import cost_bounds
-from citizen_bot.bundle.judgments import spent_on_judging
 from citizen_bot.bundle.manifest import Manifests, join_manifests
-from citizen_bot.bundle.records import Record, read_record, record_name
-from citizen_bot.bundle.run import Stop, Ticket
+from citizen_bot.bundle.record_reader import Record, read_record, record_name
+from citizen_bot.bundle.row import cost_bounds
+from citizen_bot.bundle.run import RunAuthorization, Stop
 from citizen_bot.core.files import MIB, M, read_model, write_atomically, write_model
 from citizen_bot.core.prices import PriceTable
 from citizen_bot.core.redaction import Redactor
+from citizen_bot.judging.judgments import spent_on_judging
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.schedule import Slot
 from citizen_bot.tasks.manifest import TaskManifest
@@ -43,7 +43,7 @@ def spent_usd(run_dir: Path, prices: PriceTable) -> float:
 class RunFolder:
     path: Path
     document: PlanDocument
-    ticket: Ticket
+    authorization: RunAuthorization
     shard: int
 
     def record_path(self, slot: Slot) -> Path:

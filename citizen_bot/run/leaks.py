@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from citizen_bot.bundle.held_back import HELD_BACK
 from citizen_bot.core.hashing import file_digest
-from citizen_bot.plan.tree import Entry, entries
+from citizen_bot.core.tree import Entry, entries
 from citizen_bot.run.steering import is_runner_setting
 from citizen_bot.sandbox.archive import within
 from citizen_bot.sandbox.history import Repository

@@ -12,13 +12,13 @@ from pydantic import Field
 
 from citizen_bot.bundle.read import Bundle, open_bundle
 from citizen_bot.bundle.record import Changes, Check, Downloaded, FileChange
-from citizen_bot.bundle.records import Record
+from citizen_bot.bundle.record_reader import Record
 from citizen_bot.bundle.reward import RewardError, reward_of
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.model import Model
 from citizen_bot.plan.model import Reward
 from citizen_bot.report.numbers import count
-from citizen_bot.report.page import Headline, Page, Table, present, prose, say
+from citizen_bot.report.page import Headline, Page, Table, non_empty, prose, say
 from citizen_bot.run.audit import ReferenceRuns, prove
 from citizen_bot.run.changes import content_of
 from citizen_bot.run.environment import RunEnvironment, Tell, in_parallel, open_environment
@@ -195,7 +195,7 @@ def page(result: Recheck) -> Page:
     tasks = [[say("`{}`", name), prose(why)] for name, why in result.skipped_tasks.items()]
     return Page(
         headline,
-        present(
+        non_empty(
             Table(("Record", "Task", "Arm", "Stored", "Now", "Note"), attempts)
             if attempts
             else None,

@@ -118,7 +118,7 @@ class Scheduler:
         # Under the lock, so that start times follow the schedule's order.
         with self._lock:
             stopping = self.signals.drain.is_set() or self.signals.cancel.is_set()
-            if not queue or stopping or self.paused_at or self.gateway.purse.exhausted:
+            if not queue or stopping or self.paused_at or self.gateway.campaign_budget.exhausted:
                 return None
             slot, folder = queue.popleft(), self.folder
             record = RecordWriter(folder.record_path(slot), self.redactor)
@@ -126,8 +126,8 @@ class Scheduler:
             start = Start(
                 at=datetime.now(UTC),
                 **slot._asdict(),
-                exploratory=folder.ticket.exploratory,
-                start=folder.ticket.starts[-1].number,
+                exploratory=folder.authorization.exploratory,
+                start=folder.authorization.starts[-1].number,
                 shard=folder.shard,
                 plan=folder.document.digest,
                 format=2,

@@ -10,26 +10,25 @@ from itertools import groupby
 from pathlib import Path
 
 from citizen_bot.bundle import index
-from citizen_bot.bundle.derive import derive_row
 from citizen_bot.bundle.record import Channel
-from citizen_bot.bundle.run import Stop, StopReason, Ticket
+from citizen_bot.bundle.row import derive_row
+from citizen_bot.bundle.run import RunAuthorization, Stop, StopReason
 from citizen_bot.core.errors import CheckFailedError, PrerequisiteError
 from citizen_bot.core.files import write_model
 from citizen_bot.core.findings import errors
 from citizen_bot.core.prices import PriceTable
 from citizen_bot.core.redaction import Redactor, secret_values
+from citizen_bot.gateway.budget import CampaignBudget
 from citizen_bot.gateway.keys import Route, bind_key
-from citizen_bot.gateway.probe import check_routes
-from citizen_bot.gateway.purse import Purse
-from citizen_bot.gateway.server import Gateway
+from citizen_bot.gateway.server import Gateway, check_routes
+from citizen_bot.judging.run import judge_shard
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.schedule import Slot, deal, schedule, stage_of
-from citizen_bot.plan.vendor import ModelSpec
+from citizen_bot.plan.schedule import Slot, assign_shards, schedule, stage_of
+from citizen_bot.providers.model import ModelSpec
 from citizen_bot.run.executors import open_executor
 from citizen_bot.run.folder import STOP, RunFolder, keep_inputs, spent_usd, stored
 from citizen_bot.run.journal import close_open_records, locked
-from citizen_bot.run.judging import judge_shard
 from citizen_bot.run.progress import Progress
 from citizen_bot.run.scheduler import PAUSE_AFTER, Scheduler, stop_on_signals
 from citizen_bot.tasks.manifest import TaskManifest, task_manifest
@@ -55,7 +54,7 @@ class Shard:
 
     def slots(self, tasks: TaskManifest) -> list[Slot]:
         plan = self.document.plan
-        dealt = deal(self.document, tasks.names, self.count)
+        dealt = assign_shards(self.document, tasks.names, self.count)
         return [slot for slot in schedule(plan, tasks.names) if dealt[slot.task] == self.number]
 
 
@@ -68,7 +67,9 @@ def bind_keys(plan: Plan, environ: Mapping[str, str]) -> dict[Channel, Route]:
     return {channel: bind_key(spec, channel, environ) for channel, spec in specs.items() if spec}
 
 
-def run_shard(shard: Shard, admit: Callable[[], Ticket], environ: Mapping[str, str]) -> Stop:
+def run_shard(
+    shard: Shard, admit: Callable[[], RunAuthorization], environ: Mapping[str, str]
+) -> Stop:
     """`admit` is asked last, so that nothing else can refuse once the plan's start is used up."""
     document, root, run_dir = shard.document, shard.root, shard.run_dir
     tasks = task_manifest(document, root)
@@ -101,32 +102,36 @@ def run_shard(shard: Shard, admit: Callable[[], Ticket], environ: Mapping[str, s
         keep_inputs(run_dir, document, tasks, executor.manifests, audited.audit, redactor)
         with stop_on_signals(progress.note) as signals:
             folder = RunFolder(run_dir, document, admit(), shard.number)
-            write_model(run_dir / index.TICKET, folder.ticket)
-            purse = _purse(shard, folder.ticket)
+            write_model(run_dir / index.AUTHORIZATION, folder.authorization)
+            campaign_budget = _campaign_budget(shard, folder.authorization)
             (run_dir / STOP).unlink(missing_ok=True)
-            with Gateway(document.plan, routes, purse, root) as gateway:
+            with Gateway(document.plan, routes, campaign_budget, root) as gateway:
                 scheduler = Scheduler(folder, executor.run_trial, gateway, redactor, signals)
                 return _attempt_all(scheduler, root, tasks, slots, progress)
 
 
-def _purse(shard: Shard, ticket: Ticket) -> Purse:
-    cap_usd = ticket.starts[-1].budgets_usd[shard.number - 1]
-    purse = Purse(cap_usd, spent_usd(shard.run_dir, shard.prices))
+def _campaign_budget(shard: Shard, authorization: RunAuthorization) -> CampaignBudget:
+    cap_usd = authorization.starts[-1].budgets_usd[shard.number - 1]
+    campaign_budget = CampaignBudget(cap_usd, spent_usd(shard.run_dir, shard.prices))
     # With no more money than last time, another attempt would only be refused, and count as failed.
     last = stored(shard.run_dir / STOP, Stop)
-    purse.exhausted = bool(last and last.budget_usd is not None and cap_usd <= last.budget_usd)
-    return purse
+    campaign_budget.exhausted = bool(
+        last and last.budget_usd is not None and cap_usd <= last.budget_usd
+    )
+    return campaign_budget
 
 
 def _attempt_all(
     scheduler: Scheduler, root: Path, tasks: TaskManifest, slots: list[Slot], progress: Progress
 ) -> Stop:
-    folder, purse = scheduler.folder, scheduler.gateway.purse
+    folder, campaign_budget = scheduler.folder, scheduler.gateway.campaign_budget
     before = len(slots) - len(folder.missing(slots))
     _collect_garbage_promptly()
 
     def tick() -> None:
-        progress.trials(before + scheduler.finished, purse.spent_usd, purse.cap_usd)
+        progress.trials(
+            before + scheduler.finished, campaign_budget.spent_usd, campaign_budget.cap_usd
+        )
 
     try:
         stop = _stages(scheduler, tasks, slots, tick)
@@ -180,10 +185,13 @@ def _rule_stops(folder: RunFolder, tasks: TaskManifest, done: list[Slot]) -> boo
 
 
 def _early_stop(scheduler: Scheduler) -> Stop:
-    folder, purse = scheduler.folder, scheduler.gateway.purse
-    if purse.exhausted:
-        detail = f"the next request's worst case did not fit the budget of ${purse.cap_usd:,.2f}"
-        return _stop(folder, "budget", detail).model_copy(update={"budget_usd": purse.cap_usd})
+    folder, campaign_budget = scheduler.folder, scheduler.gateway.campaign_budget
+    if campaign_budget.exhausted:
+        cap_usd = campaign_budget.cap_usd
+        detail = f"the next request's worst case did not fit the budget of ${cap_usd:,.2f}"
+        return _stop(folder, "budget", detail).model_copy(
+            update={"budget_usd": campaign_budget.cap_usd}
+        )
     if scheduler.paused_at:
         (record,) = folder.records([scheduler.paused_at])
         row = derive_row(record, folder.document.plan)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from citizen_bot.bundle.held_back import HELD_BACK
 from citizen_bot.core.files import MIB
-from citizen_bot.plan.tree import entries
+from citizen_bot.core.tree import entries
 from citizen_bot.sandbox.archive import parents, within
 from citizen_bot.tasks.task import Task
 

@@ -13,10 +13,10 @@ from citizen_bot.bundle.manifest import TaskImage
 from citizen_bot.core.errors import CheckFailedError
 from citizen_bot.core.files import MIB, read_text
 from citizen_bot.core.model import Model
+from citizen_bot.core.tree import copy_tree, entries
 from citizen_bot.gateway.downloads.clients import client_settings
 from citizen_bot.gateway.downloads.recording import Recording
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.tree import copy_tree, entries
 from citizen_bot.run.arms import tree
 from citizen_bot.run.starting_files import StartingFiles
 from citizen_bot.run.steering import Steering

@@ -29,7 +29,7 @@ from citizen_bot.bundle.record import (
 )
 from citizen_bot.core.files import MIB
 from citizen_bot.gateway.downloads.proxy import Session
-from citizen_bot.gateway.gate import Gate
+from citizen_bot.gateway.proxy import TrialProxy
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.schedule import Slot
@@ -201,7 +201,9 @@ class _Attempt:
             )
         ]
 
-    def _launch(self, proxy: Gate, stack: ExitStack) -> tuple[LiveContainer | None, EndingFacts]:
+    def _launch(
+        self, proxy: TrialProxy, stack: ExitStack
+    ) -> tuple[LiveContainer | None, EndingFacts]:
         reason = ""
         for launch in range(LAUNCHES):
             if self._cancelled.wait(launch * RELAUNCH_SECONDS):
@@ -257,7 +259,7 @@ class _Attempt:
         return with_downloads(command, self.downloads)
 
     def _supervise(
-        self, container: LiveContainer, proxy: Gate, invocation: Invocation
+        self, container: LiveContainer, proxy: TrialProxy, invocation: Invocation
     ) -> EndingFacts:
         channels = self._preparation.channels if self._preparation else ("agent",)
         routes = {PORTS[channel]: partial(proxy.connect, channel) for channel in channels}
@@ -289,7 +291,7 @@ class _Attempt:
             fault = "the agent ran out of memory"
         return EndingFacts(ran=ran, fault=fault, cancelled=self._cancelled.is_set())
 
-    def _is_refused(self, proxy: Gate) -> bool:
+    def _is_refused(self, proxy: TrialProxy) -> bool:
         if proxy.refusal and self._refused_at is None:
             self._refused_at = time.monotonic()
         waited = time.monotonic() - self._refused_at if self._refused_at else 0

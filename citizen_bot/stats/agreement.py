@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from citizen_bot.stats.arrays import TAIL, Floats, Ints
+from citizen_bot.stats.numeric import TAIL, Floats, Ints
 
 _PADDING = 0.75  # Added to each cell. Of 0.5, 0.75 and 1, it has the best worst-case coverage.
 
@@ -25,7 +25,7 @@ class Kappa(NamedTuple):
     high: float
 
 
-class Lean(NamedTuple):
+class Bias(NamedTuple):
     gap: float
     p: float
 
@@ -62,14 +62,14 @@ def _kappa_and_error(table: Floats) -> tuple[float, float]:
     return float(estimate), math.sqrt(spread / total) / float(1 - chance / total**2)
 
 
-def shift(changes: Sequence[int]) -> Lean:
+def shift(changes: Sequence[int]) -> Bias:
     """The mean of changes of -1, 0 or 1, with the exact two-sided sign test (McNemar's)."""
     up, down = changes.count(1), changes.count(-1)
     tail = float(special.bdtr(min(up, down), up + down, 0.5)) if up + down else 1.0
-    return Lean((up - down) / len(changes), min(1.0, 2 * tail))
+    return Bias((up - down) / len(changes), min(1.0, 2 * tail))
 
 
-def split(values: Sequence[int], inside: Sequence[bool]) -> Lean | None:
+def split(values: Sequence[int], inside: Sequence[bool]) -> Bias | None:
     """How much higher values of -1, 0 or 1 are inside a group than outside it.
 
     The test is the exact two-sided permutation test. None if either side is empty.
@@ -85,7 +85,7 @@ def split(values: Sequence[int], inside: Sequence[bool]) -> Lean | None:
     expected = size * (ups - downs)  # Times `total`, to stay with whole numbers.
     as_far = np.abs(total * (up - down) - expected) >= abs(total * within - expected)
     p = float(np.exp(special.logsumexp(ways[as_far]) - special.logsumexp(ways)))
-    return Lean(within / size - (ups - downs - within) / (total - size), min(1.0, p))
+    return Bias(within / size - (ups - downs - within) / (total - size), min(1.0, p))
 
 
 def _log_choose(n: int, k: Ints) -> Floats:

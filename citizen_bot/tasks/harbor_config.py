@@ -1,4 +1,4 @@
-"""Harbor's task.toml: the settings that we honour, and the features that we refuse by name."""
+"""Harbor's task.toml and Compose file: the settings that we honour, and those that we refuse."""
 
 import datetime
 import re
@@ -38,10 +38,49 @@ _UNPINNED_KEYS = {
     "verifier": _NETWORK_KEYS | {"environment", "environment_mode", "collect"},
 }
 
+Seconds = Annotated[float, Field(gt=0)]
 
-def _with_defaults(value: object) -> str:
-    """The host's variables are never read, so `${NAME:-text}` is always the text."""
-    return _WITH_DEFAULT.sub(r"\1", str(value))
+User = Annotated[str, BeforeValidator(str)] | None
+Host = Annotated[
+    str,
+    Field(pattern=r"^\s*((\*\.)?[A-Za-z0-9.-]+|[0-9A-Fa-f:.]+(/\d{1,3})?)\s*$"),
+    AfterValidator(lambda host: host.strip().lower().rstrip(".")),
+]
+
+# These concern the host or the idle first process, so neither agent nor check can tell.
+_COMPOSE_WITHOUT_EFFECT = {
+    "container_name",
+    "expose",
+    "network_mode",
+    "ports",
+    "pull_policy",
+    "restart",
+    "stdin_open",
+    "stop_grace_period",
+    "tty",
+}
+# How Harbor and its Terminal-Bench mapper spell what every task gets.
+_DEFAULTS: dict[str, list[Any]] = {
+    "build": [
+        spelling
+        for context in ("${CONTEXT_DIR}", ".")
+        for spelling in (
+            context,
+            {"context": context},
+            {"context": context, "dockerfile": "Dockerfile"},
+        )
+    ],
+    "image": ["${MAIN_IMAGE_NAME}", "${PREBUILT_IMAGE_NAME}"],
+    "command": [["sh", "-c", "sleep infinity"], ["sleep", "infinity"], "sleep infinity"],
+    "environment": [["TEST_DIR=${TEST_DIR}"], {"TEST_DIR": "${TEST_DIR}"}],
+    "deploy": [{"resources": {"limits": {"cpus": "${CPUS}", "memory": "${MEMORY}"}}}],
+}
+_LOG_MOUNT = re.compile(r"\$\{HOST_(\w+)_PATH\}:\$\{ENV_\1_PATH\}")
+# The mapper copies these two settings into the Dockerfile, and also leaves them here.
+_IN_DOCKERFILE = {
+    "working_dir": re.compile(r"^WORKDIR +(\S+)", re.MULTILINE | re.IGNORECASE),
+    "platform": re.compile(r"^FROM +--platform=(\S+)", re.MULTILINE | re.IGNORECASE),
+}
 
 
 def _megabytes(size: object) -> object:
@@ -50,19 +89,15 @@ def _megabytes(size: object) -> object:
     return size
 
 
-def _day(value: object) -> object:
-    return value.date() if isinstance(value, datetime.datetime) else value
-
-
-Seconds = Annotated[float, Field(gt=0)]
 Size = Annotated[int | None, BeforeValidator(_megabytes)]
+
+
+def _with_defaults(value: object) -> str:
+    """The host's variables are never read, so `${NAME:-text}` is always the text."""
+    return _WITH_DEFAULT.sub(r"\1", str(value))
+
+
 Env = dict[str, Annotated[str, BeforeValidator(_with_defaults)]]
-User = Annotated[str, BeforeValidator(str)] | None
-Host = Annotated[
-    str,
-    Field(pattern=r"^\s*((\*\.)?[A-Za-z0-9.-]+|[0-9A-Fa-f:.]+(/\d{1,3})?)\s*$"),
-    AfterValidator(lambda host: host.strip().lower().rstrip(".")),
-]
 
 
 class Network(NamedTuple):
@@ -70,6 +105,10 @@ class Network(NamedTuple):
 
     mode: Literal["public", "none", "allowlist"]
     hosts: tuple[str, ...] = ()  # Names, `*.` patterns, addresses and CIDR ranges.
+
+
+def _day(value: object) -> object:
+    return value.date() if isinstance(value, datetime.datetime) else value
 
 
 class _Table(Model):
@@ -183,15 +222,6 @@ class TaskConfig(_Table):
     artifacts: tuple[ArtifactTable, ...] = ()
 
 
-_TABLES: dict[str, type[_Table]] = {
-    "agent": AgentTable,
-    "verifier": VerifierTable,
-    "solution": SolutionTable,
-    "environment": EnvironmentTable,
-    "verifier.environment": EnvironmentTable,
-}
-
-
 def parse_toml(text: str, name: str) -> dict[str, Any]:
     """Returns the tables. Raises InputError if the text is not TOML."""
     try:
@@ -233,6 +263,36 @@ def refused_features(toml: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield from _sidecars(toml)
 
 
+def refused_compose(compose: Any, dockerfile: str) -> str | None:
+    """Returns what the parsed file asks for beyond a plain trial, or None if nothing."""
+    services = compose.get("services") if isinstance(compose, dict) else None
+    if not isinstance(services, dict):
+        return "settings of its own" if compose else None
+    if services.keys() - {MAIN_SERVICE}:
+        return "sidecar services"
+    main = services.get(MAIN_SERVICE) or {}
+    if not isinstance(main, dict):
+        return "settings of its own"
+    keys = [key for key in compose if key not in ("services", "version", "name") and compose[key]]
+    keys += _own_settings(main, dockerfile)
+    return ", ".join(f"`{key}`" for key in keys[:5]) or None
+
+
+def has_no_network(compose: Any) -> bool:
+    """Returns whether an accepted file takes the container's network away."""
+    main = ((compose or {}).get("services") or {}).get(MAIN_SERVICE) or {}
+    return main.get("network_mode") == "none"
+
+
+_TABLES: dict[str, type[_Table]] = {
+    "agent": AgentTable,
+    "verifier": VerifierTable,
+    "solution": SolutionTable,
+    "environment": EnvironmentTable,
+    "verifier.environment": EnvironmentTable,
+}
+
+
 def _sidecars(toml: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for setting in ("artifacts", "verifier.collect"):
         items = _at(toml, setting)
@@ -252,3 +312,15 @@ def _host_variables(setting: str, env: dict[str, Any]) -> Iterator[tuple[str, st
         if variable := HOST_VARIABLE.search(_with_defaults(value)):
             feature = f"the host's variable {variable[1].partition(':')[0]}, with no default"
             yield f"{setting}.{name}", feature
+
+
+def _own_settings(main: dict[str, Any], dockerfile: str) -> Iterator[str]:
+    for key, value in main.items():
+        if key in _IN_DOCKERFILE:
+            restated = _IN_DOCKERFILE[key].findall(dockerfile)[-1:] == [value]
+        elif key == "volumes" and isinstance(value, list):
+            restated = all(_LOG_MOUNT.fullmatch(str(mount)) for mount in value)
+        else:
+            restated = key in _COMPOSE_WITHOUT_EFFECT or value in _DEFAULTS.get(key, ())
+        if not restated:
+            yield key

@@ -13,9 +13,9 @@ from citizen_bot.core.errors import InputError
 from citizen_bot.core.files import MIB, cache_dir, read_bytes, read_model, write_model
 from citizen_bot.core.hashing import canonical_digest
 from citizen_bot.core.model import Model
-from citizen_bot.plan.git_export import export_commit
+from citizen_bot.core.tree import path_inside, relative_path
 from citizen_bot.plan.model import TaskSet
-from citizen_bot.plan.tree import inside, relative_path
+from citizen_bot.sources.fetch import export_commit
 
 log = logging.getLogger(__name__)
 _SUBMODULE_PATH = re.compile(r'^[ \t]*path[ \t]*=[ \t]*"?([^"\r\n]*[^"\s])', re.MULTILINE)
@@ -88,7 +88,7 @@ def _stamp(top: Path) -> str:
 def _empty_submodules(root: Path) -> tuple[Path, ...]:
     """Read from .gitmodules, as a pull request's tree is checked without running a program."""
     try:
-        text = os.fsdecode(read_bytes(inside(root, ".gitmodules"), MIB))
+        text = os.fsdecode(read_bytes(path_inside(root, ".gitmodules"), MIB))
     except InputError:
         return ()
     paths = (root / posixpath.normpath(name) for name in _SUBMODULE_PATH.findall(text))

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from citizen_bot.core.hashing import canonical_digest
 from citizen_bot.core.model import Digest, Model, Text
-from citizen_bot.plan.case_outline import CaseOutline
-from citizen_bot.plan.dataset_place import outlines
 from citizen_bot.plan.document import PlanDocument
+from citizen_bot.qualification.dataset import outlines
+from citizen_bot.qualification.model import CaseOutline
 from citizen_bot.tasks.task import CheckScope, Task, read_tasks
 
 

@@ -1,7 +1,8 @@
-"""Tasks in Harbor's folder layout: single-step, on Linux."""
+"""Tasks in Harbor's folder layout: finding them, reading them, and what is wrong with them."""
 
 import datetime
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from os.path import lexists
@@ -9,29 +10,47 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from citizen_bot.core.errors import CheckFailedError, InputError
+from citizen_bot.core.files import MIB, decode, read_bytes, validate
 from citizen_bot.core.findings import Finding
+from citizen_bot.core.tree import Entry, entries, links_leaving, path_inside, tree_digest
 from citizen_bot.plan.document import PlanDocument
-from citizen_bot.plan.schema import did_you_mean
-from citizen_bot.plan.tree import inside, tree_digest
-from citizen_bot.tasks.harbor_config import Network, TaskConfig
+from citizen_bot.plan.validation import did_you_mean
+from citizen_bot.plan.yaml_tree import parse_yaml
+from citizen_bot.tasks.harbor_config import (
+    Network,
+    TaskConfig,
+    has_no_network,
+    parse_toml,
+    pinned_metadata,
+    refused_compose,
+    refused_features,
+)
 from citizen_bot.tasks.location import locate
-from citizen_bot.tasks.reader import NEEDED, TaskReader
-
-__all__ = [
-    "Artifact",
-    "CheckScope",
-    "Collect",
-    "Network",
-    "Task",
-    "Verifier",
-    "load_tasks",
-    "read_task",
-    "read_tasks",
-]
 
 MAX_TASKS = 20_000
 # What the check sees of the agent's work: the working directory, every file, or the artifacts.
 CheckScope = Literal["workspace", "filesystem", "separate"]
+
+MAX_PROMPT_BYTES = 120_000  # It reaches the agent in one argument, and Linux takes 128 KiB.
+NEEDED = {
+    "instruction.md": "the prompt",
+    "tests/test.sh": "the check",
+    "solution/solve.sh": "a reference solution",
+}
+_COMPOSE_FILES = ("environment/docker-compose.yaml", "environment/docker-compose.yml")
+_CHECK_COMPOSE_FILE = "tests/docker-compose.yaml"
+# A link in the place of one of these would be passed over, and the task would change its meaning.
+_NEVER_LINKS = {
+    "task.toml",
+    "environment",
+    "environment/Dockerfile",
+    "tests/Dockerfile",
+    "pre_artifacts.sh",
+    *_COMPOSE_FILES,
+}
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\s+(ext-.*\s+)*oid sha256:[0-9a-f]{64}\s")
+_LFS_POINTER_BYTES = range(100, 1024)
+_LEAVE_OUT = "or list the task under `tasks.exclude` with the reason."
 
 
 class Verifier(NamedTuple):
@@ -116,7 +135,7 @@ def read_tasks(document: PlanDocument, root: Path) -> list[Task]:
     """
     task_set = document.plan.tasks
     named, location = task_set.path, locate(task_set, root)
-    top = inside(location.root, named)
+    top = path_inside(location.root, named)
     if not top.is_dir():
         raise InputError(f"`{named}` is a file. Name the folder that holds the tasks.")
     if top in location.submodules:
@@ -143,19 +162,6 @@ def read_tasks(document: PlanDocument, root: Path) -> list[Task]:
         )
         for folder in folders
     ]
-
-
-def _included(folders: list[Path], patterns: Sequence[str]) -> list[Path]:
-    names, kept = {folder.name for folder in folders}, set()
-    for pattern in patterns:
-        matched = {pattern} & names or {name for name in names if fnmatchcase(name, pattern)}
-        if not matched:
-            raise InputError(
-                f"`{pattern}` in `tasks.include` matches no task. "
-                f"{did_you_mean(pattern, names)}Give the name of a task's folder, or a glob."
-            )
-        kept |= matched
-    return [folder for folder in folders if folder.name in kept or not patterns]
 
 
 def read_task(folder: Path, shown: str, submodules: Sequence[Path] = ()) -> Task:
@@ -203,6 +209,126 @@ def read_task(folder: Path, shown: str, submodules: Sequence[Path] = ()) -> Task
     )
 
 
+class TaskReader:
+    """Never reads through a link."""
+
+    def __init__(self, folder: Path, shown: str) -> None:
+        self.folder, self.shown = folder, shown
+        self.faults: list[Finding] = []
+        self.entries: list[Entry] = []
+        try:
+            self.entries = entries(folder)
+        except InputError as error:
+            self.unreadable("", error)
+        self.files: dict[str, Entry] = {e.name: e for e in self.entries if e.kind != "link"}
+
+    def fault(self, rule: str, file: str, message: str, fix: str, line: int = 1) -> Finding:
+        place = f"{self.shown}/{file}".rstrip("/")
+        return Finding(
+            rule=rule,
+            message=f"{message.rstrip('.')}.",
+            fix=f"{fix}, {_LEAVE_OUT}",
+            file=place,
+            line=line,
+        )
+
+    def path(self, file: str) -> Path | None:
+        entry = self.files.get(file)
+        return entry.path if entry else None
+
+    def text(self, file: str) -> str:
+        entry = self.files.get(file)
+        return decode(read_bytes(entry.path, MIB), file) if entry else ""
+
+    def unreadable(self, file: str, error: InputError) -> None:
+        message = error.message.replace(f"{self.folder}/", "").replace(str(self.folder), ".")
+        self.faults.append(self.fault("task-file", file, message, "Mend the file"))
+
+    def config(self) -> TaskConfig:
+        toml = {}
+        try:
+            text = self.text("task.toml")
+            toml = parse_toml(text, "task.toml")
+            for key, feature in refused_features(toml):
+                message = f"`{key}` asks for {feature}, which is not supported"
+                line = _line_of(key, text)
+                self.faults.append(
+                    self.fault("task-feature", "task.toml", message, "Remove it", line)
+                )
+            return validate(TaskConfig, toml, "task.toml")
+        except InputError as error:
+            self.unreadable("task.toml", error)
+            return TaskConfig(metadata=pinned_metadata(toml))
+
+    def instruction(self) -> str:
+        try:
+            lines = self.text("instruction.md").replace("\r\n", "\n").split("\n")
+        except InputError as error:
+            self.unreadable("instruction.md", error)
+            return ""
+        # As in Harbor, the agent does not see the comments that mark a benchmark for crawlers.
+        first = next((n for n, line in enumerate(lines) if not _is_canary(line)), len(lines))
+        instruction = "\n".join(lines[first:]).lstrip("\n")
+        usable = 0 < len(instruction.strip().encode()) <= MAX_PROMPT_BYTES
+        if "instruction.md" in self.files and (not usable or "\0" in instruction):
+            message = f"The prompt is not 1 to {MAX_PROMPT_BYTES:,} bytes of text"
+            self.faults.append(self.fault("task-file", "instruction.md", message, "Rewrite it"))
+        return instruction
+
+    def layout_faults(self, submodules: Iterable[Path]) -> Iterator[Finding]:
+        """Yields each file that is missing, or is not what it seems."""
+        for submodule in submodules:
+            file = "/".join(submodule.relative_to(self.folder).parts)
+            message = "The files of a git submodule are absent"
+            fix = "Check them out (in a workflow, with `submodules: recursive`)"
+            yield self.fault("task-submodule", file, message, fix)
+        if not self.entries:  # Another fault says why.
+            return
+        for file, purpose in NEEDED.items():
+            if file not in self.files:
+                message = f"The task lacks {purpose}, or has a link in its place"
+                yield self.fault("task-file", file, message, "Add the file")
+        links = {e.name for e in self.entries if e.kind == "link"}
+        leaving = {entry.name for entry in links_leaving(self.folder, self.entries)}
+        for link in sorted(leaving | links & _NEVER_LINKS):
+            yield self.fault("link", link, "This link cannot be followed", "Put the file there")
+        if pointer := next(filter(_is_lfs_pointer, self.files.values()), None):
+            message = "A Git LFS pointer stands in place of the file"
+            fix = "Run `git lfs pull` (in a workflow, check out with `lfs: true`)"
+            yield self.fault("task-lfs", pointer.name, message, fix)
+        if "trajectory.json" in self.files:
+            message = "Earlier context for the agent is not supported"
+            yield self.fault("task-feature", "trajectory.json", message, "Remove it")
+
+    def compose_cuts_network(self, *, of_check: bool = False) -> bool:
+        """Returns whether Compose takes the network away, and notes what else it asks for."""
+        files = (_CHECK_COMPOSE_FILE,) if of_check else _COMPOSE_FILES
+        if not (file := next((name for name in files if name in self.files), None)):
+            return False
+        try:
+            compose = parse_yaml(self.text(file), file).plain
+            feature = refused_compose(compose, self.text(f"{file.partition('/')[0]}/Dockerfile"))
+        except InputError:
+            feature = "settings that cannot be read"
+        if feature:
+            message = f"Docker Compose with {feature} is not supported"
+            self.faults.append(self.fault("task-feature", file, message, "Use a Dockerfile alone"))
+        return not feature and has_no_network(compose)
+
+
+def _included(folders: list[Path], patterns: Sequence[str]) -> list[Path]:
+    names, kept = {folder.name for folder in folders}, set()
+    for pattern in patterns:
+        matched = {pattern} & names or {name for name in names if fnmatchcase(name, pattern)}
+        if not matched:
+            raise InputError(
+                f"`{pattern}` in `tasks.include` matches no task. "
+                f"{did_you_mean(pattern, names)}Give the name of a task's folder, or a glob."
+            )
+        kept |= matched
+    return [folder for folder in folders if folder.name in kept or not patterns]
+
+
 def _networks(
     config: TaskConfig, reader: TaskReader, verifier: Verifier | None
 ) -> tuple[Network, Network]:
@@ -239,3 +365,18 @@ def _verifier(config: TaskConfig, reader: TaskReader) -> Verifier | None:
 def _is_task(folder: Path) -> bool:
     marks = ("task.toml", "instruction.md", "tests", "solution")
     return not folder.is_symlink() and any(lexists(folder / mark) for mark in marks)
+
+
+def _is_lfs_pointer(entry: Entry) -> bool:
+    is_small = entry.path.stat().st_size in _LFS_POINTER_BYTES
+    return is_small and bool(_LFS_POINTER.match(entry.path.read_bytes()))
+
+
+def _is_canary(line: str) -> bool:
+    text = line.strip().lower()
+    return "canary" in text and (text[0] == "#" or (text[:4], text[-3:]) == ("<!--", "-->"))
+
+
+def _line_of(key: str, toml: str) -> int:
+    found = re.search(rf"\b{re.escape(key.rpartition('.')[2])}[ \t]*[=\]]", toml)
+    return toml.count("\n", 0, found.start()) + 1 if found else 1

@@ -4,20 +4,57 @@ An item module has `CHECKS = Checks()` and decorates one generator a check. The 
 what it finds. If it yields nothing, its statement is verified.
 """
 
+import html
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from citizen_bot.bundle.index import FIGURES, ROWS
 from citizen_bot.core.findings import Finding
-from citizen_bot.verifier.evidence import Evidence, Trial
-from citizen_bot.verifier.model import Basis, Check, Claim, Item, Status
-from citizen_bot.verifier.published import Published
+from citizen_bot.report.model import VERDICT_CLAIMS, Basis, Check, ClaimKind, Item, Status
+from citizen_bot.verifier.evidence import (
+    ABSENT,
+    Evidence,
+    Published,
+    RecordedTrial,
+    describe_value,
+    dotted,
+)
 
-HEADLINE: tuple[Claim, ...] = ("cost", "pass-rate")  # A verdict needs both.
 REBUILD = "Restore the file, or build the bundle again from its run folders: `citizen-bot bundle`."
 ROUNDING_USD = 1e-6  # A sum of costs may pass its limit by this much.
 _SHOWN = 10  # Of each kind, for one check.
 _WORST_FIRST: tuple[Status, ...] = ("broken", "missed", "not-checked", "verified", "not-applicable")
+
+S = TypeVar("S")
+
+_RESULTS = 5  # The item for all that is not named here.
+_ROW_FIELDS = {
+    3: "model effort served_models fallback agent_version image manifest schedule_seed "
+    "started_at finished_at launches exploratory order",
+    4: "cost_usd cost_low_usd cost_high_usd cost_by_class tokens requests agent_cost_usd "
+    "first_request_cache_read",
+    7: "record",
+    9: "held-back",
+    10: "fired",
+}
+# The figures that the standard asks for, which must be there. Others may be newer than the bundle.
+_FIGURES = {
+    10: "estimand mechanisms",
+    3: "fallbacks fallback_rate guardrails",
+    6: "pareto dominated_by cost_per_attempt cost_of_pass",
+    8: "judging",
+    11: "sample_ratio planned field",
+    12: "saving_percent",
+    5: "analysis qualification arms tasks names attempts passes cost_usd pass_rate ratio "
+    "difference estimate low high verdict pass_clustering cost_clustering icc design_effect "
+    "without_errors",
+}
+_ITEM_OF_FIELD = {name: item for item, names in _ROW_FIELDS.items() for name in names.split()}
+_ITEM_OF_FIGURE = {name: item for item, names in _FIGURES.items() for name in names.split()}
+_FIGURES_SHOWN = 3
+_CONCLUSIONS = ("verdict", "saving_percent")
 
 
 class Note(NamedTuple):
@@ -48,16 +85,16 @@ def not_applicable(reason: str) -> Note:
 
 
 UNCHECKED = Note("not-checked", "Not checked, since what it rests on is broken.")
-S = TypeVar("S")
+
 Examine = Callable[[S], Iterable[Note]]
 Register = Callable[[Examine[S]], Examine[S]]
 
 
-class Rule(NamedTuple):
+class CheckDefinition(NamedTuple):
     slug: str
     basis: Basis
     statement: str
-    removes: tuple[Claim, ...]
+    removes: tuple[ClaimKind, ...]
     subject: type  # What `examine` takes.
     examine: Examine[Any]
 
@@ -65,23 +102,31 @@ class Rule(NamedTuple):
         return check_of(self.slug, self.basis, self.statement, notes, self.removes)
 
 
-class Checks(list[Rule]):
+class Checks(list[CheckDefinition]):
     """An item's checks, in the order in which they are written."""
 
     def add(
-        self, slug: str, basis: Basis, statement: str, removes: tuple[Claim, ...] = HEADLINE
+        self,
+        slug: str,
+        basis: Basis,
+        statement: str,
+        removes: tuple[ClaimKind, ...] = VERDICT_CLAIMS,
     ) -> Register[Evidence]:
         return self._register(Evidence, slug, basis, statement, removes)
 
     def add_for_each_trial(
-        self, slug: str, basis: Basis, statement: str, removes: tuple[Claim, ...] = HEADLINE
-    ) -> Register[Trial]:
+        self,
+        slug: str,
+        basis: Basis,
+        statement: str,
+        removes: tuple[ClaimKind, ...] = VERDICT_CLAIMS,
+    ) -> Register[RecordedTrial]:
         """For a check that needs the records, which are read once and not kept."""
-        return self._register(Trial, slug, basis, statement, removes)
+        return self._register(RecordedTrial, slug, basis, statement, removes)
 
     def add_for_published(self, slug: str, statement: str) -> Register[Published]:
         """For a check of rows.jsonl or figures.json against what they derive from."""
-        return self._register(Published, slug, "recomputed", statement, HEADLINE)
+        return self._register(Published, slug, "recomputed", statement, VERDICT_CLAIMS)
 
     def add_for_report(self, slug: str, statement: str) -> Register[Published]:
         """For a check of report.md, which has nothing to agree with if the records are broken."""
@@ -95,10 +140,15 @@ class Checks(list[Rule]):
         return register
 
     def _register(
-        self, subject: type[S], slug: str, basis: Basis, statement: str, removes: tuple[Claim, ...]
+        self,
+        subject: type[S],
+        slug: str,
+        basis: Basis,
+        statement: str,
+        removes: tuple[ClaimKind, ...],
     ) -> Register[S]:
         def register(examine: Examine[S]) -> Examine[S]:
-            self.append(Rule(slug, basis, statement, removes, subject, examine))
+            self.append(CheckDefinition(slug, basis, statement, removes, subject, examine))
             return examine
 
         return register
@@ -109,7 +159,7 @@ def check_of(
     basis: Basis,
     statement: str,
     notes: Iterable[Note],
-    removes: tuple[Claim, ...] = HEADLINE,
+    removes: tuple[ClaimKind, ...] = VERDICT_CLAIMS,
 ) -> Check:
     """A check stands as its worst note does."""
     found: dict[str, list[Note]] = defaultdict(list)
@@ -144,6 +194,35 @@ def item_of(number: int, title: str, checks: Sequence[Check]) -> Item:
     )
 
 
+def row_notes(published: Published, item: int) -> Iterator[Note]:
+    for line, field, message in published.rows:
+        if _ITEM_OF_FIELD.get(field, _RESULTS) == item:
+            yield broken(message, ROWS, line)
+
+
+def figure_notes(published: Published, item: int) -> Iterator[Note]:
+    # One changed row moves dozens of figures, which would bury it.
+    notes = list(_figure_notes(published, item))
+    yield from notes[:_FIGURES_SHOWN]
+    if more := len(notes[_FIGURES_SHOWN:]):
+        yield broken(f"{more} more of the figures are not what the rows give", FIGURES)
+
+
+def letters_only(text: str) -> str:
+    """What is left of a text whatever its Markdown escapes, wrapping or letter case."""
+    return "".join(_words(text))
+
+
+def contains_words(report_letters: str, text: str) -> bool:
+    """Whether the words of `text` are there, in order. An escape may add letters between them."""
+    at = 0
+    for word in _words(text):
+        if (at := report_letters.find(word, at)) < 0:
+            return False
+        at += len(word)
+    return True
+
+
 def _shortened(notes: list[Note]) -> list[Note]:
     if len(notes) <= _SHOWN + 1:
         return notes
@@ -160,3 +239,27 @@ def _finding(slug: str, note: Note) -> Finding:
         line=note.line,
         severity="error" if note.kind == "broken" else "warning",
     )
+
+
+def _figure_notes(published: Published, item: int) -> Iterator[Note]:
+    for keys, stored, derived in published.figures:
+        name = keys[-1] if keys else "The file"
+        if next((n for key, n in _ITEM_OF_FIGURE.items() if key in keys), _RESULTS) != item:
+            continue
+        if stored is ABSENT and (name not in _ITEM_OF_FIGURE or derived is None):
+            continue
+        # Once the records are in doubt, no conclusion derives from them.
+        if name in _CONCLUSIONS and not published.derived.valid:
+            continue
+        if name in ("verdict", "stop"):  # A forged verdict is not repeated.
+            yield broken(f"{dotted(keys)} is not what the rows give", FIGURES)
+        else:
+            place = dotted(keys) or name
+            yield broken(
+                f"{place} is {describe_value(stored)}, and the rows give {describe_value(derived)}",
+                FIGURES,
+            )
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"</?code>", " ", html.unescape(text)).casefold())

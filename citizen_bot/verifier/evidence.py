@@ -1,25 +1,56 @@
-"""What the items examine: a bundle's files, and what derives again from its records."""
+"""What the items examine: a bundle's files, what derives from its records, and any difference."""
 
+import math
+import re
+from collections import OrderedDict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from citizen_bot.bundle.environment import Environment, EnvironmentTally
+from citizen_bot.bundle.index import (
+    FIGURES,
+    PLAN,
+    REPORT,
+    ROWS,
+    UnsafeBundleError,
+    error_detail,
+    file_finding,
+)
 from citizen_bot.bundle.read import Bundle
 from citizen_bot.bundle.record import Start
-from citizen_bot.bundle.records import Record, record_name
+from citizen_bot.bundle.record_reader import Record, record_name
 from citizen_bot.bundle.row import Row
+from citizen_bot.core.errors import InputError
+from citizen_bot.core.files import strict_json, validate
 from citizen_bot.core.findings import Finding
+from citizen_bot.judging.judgments import JudgeRecords
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.schedule import Slot, schedule
 from citizen_bot.qualification.report import ArmResult, Report
+from citizen_bot.report.model import Judging, RunSummary, TaskDate, Verification
 from citizen_bot.rules.model import Analysis
-from citizen_bot.verifier.environment import Environment, EnvironmentTally
-from citizen_bot.verifier.judge_file import JudgeFile
-from citizen_bot.verifier.judge_model import Judging
+
+_MOST_KEPT = 1000  # Of the differences in one file. A few are enough to refuse it.
+
+_SECTIONS = {"analysis", "judging", "qualification"}
+# Each arm's entry repeats its record, and the rest are sentences.
+_LEFT_OUT: dict[str, Any] = {
+    "qualification": {
+        "arms": True,
+        "warnings": True,
+        "uncertainty": {"method"},
+        "gates": {"__all__": {"name", "found"}},
+    }
+}
+_SENTENCES = ("reason", "message")
+ABSENT = object()
+Keys = tuple[str | int, ...]
 
 
-class Trial(NamedTuple):
+class RecordedTrial(NamedTuple):
     bundle: Bundle
     position: int  # By the name of its file.
     record: Record
@@ -37,7 +68,7 @@ class Evidence:
     analysis: Analysis | None = None  # None for a qualification, a stray row or an unsound plan.
     qualification: Report | None = None
     attempts: dict[tuple[str, str], ArmResult] = field(default_factory=dict)  # For the same.
-    judge_file: JudgeFile | None = None
+    judge_records: JudgeRecords | None = None
     judging: Judging | None = None
     starts: dict[int, Start] = field(default_factory=dict)  # By the position in the file's name.
     unreadable: dict[str, str] = field(default_factory=dict)  # Why, by record.
@@ -78,3 +109,139 @@ class Evidence:
     def partial(self) -> bool:
         stopped = self.analysis and self.analysis.sequential and self.analysis.sequential.stop
         return len(self.bundle.positions) < len(self.schedule) and not stopped
+
+
+def task_dates(bundle: Bundle) -> tuple[TaskDate, ...]:
+    cutoff = bundle.plan.model.training_cutoff
+    return tuple(
+        TaskDate(
+            task=task.name,
+            date=task.date,
+            after_cutoff=task.date > cutoff if task.date and cutoff else None,
+        )
+        for task in bundle.tasks.tasks
+        if task.excluded is None
+    )
+
+
+class RowFault(NamedTuple):
+    line: int | None
+    field: str  # Or "order", "held-back", or what is lacking: "record" or "row".
+    message: str
+
+
+class Difference(NamedTuple):
+    keys: Keys
+    stored: object
+    derived: object
+
+
+@dataclass(frozen=True)
+class Published:
+    derived: Verification  # From the records and the plan alone.
+    run: RunSummary
+    rows: list[RowFault]
+    figures: list[Difference]
+    report: str
+    plan_text: str
+
+
+def read_published(bundle: Bundle, derived: Verification, run: RunSummary) -> Published:
+    name = ROWS
+    try:
+        rows = list(_row_faults(bundle, derived))
+        name = FIGURES
+        figures = list(_differences(bundle.json(FIGURES), figures_of(derived)))
+        name = REPORT
+        return Published(derived, run, rows, figures, bundle.text(REPORT), bundle.text(PLAN))
+    except InputError as error:
+        raise UnsafeBundleError(
+            file_finding("well-formed", name, error_detail(error, name))
+        ) from error
+
+
+def row_line(row: Row) -> str:
+    return row.model_dump_json() + "\n"
+
+
+def dotted(keys: tuple[str | int, ...]) -> str:
+    return ".".join(map(str, keys))[:200]
+
+
+def describe_value(value: object) -> str:
+    if isinstance(value, list | dict):
+        return f"a list of {len(value)}"
+    if isinstance(value, float):
+        return f"{value:.9g}"
+    return "absent" if value is ABSENT else "null" if value is None else str(value)[:80]
+
+
+def figures_of(verification: Verification) -> Any:
+    return _without_sentences(
+        verification.model_dump(mode="json", include=_SECTIONS, exclude=_LEFT_OUT)
+    )
+
+
+def _row_faults(bundle: Bundle, derived: Verification) -> Iterator[RowFault]:
+    waiting = OrderedDict((row.position, row) for row in derived.rows)
+    recorded, last, faults = set(bundle.positions), 0, 0
+    for number, match in enumerate(re.finditer(r".*\n|.+", bundle.text(ROWS)), 1):
+        expected = next(iter(waiting.values()), None)
+        if expected and match[0] == row_line(expected) and expected.position > last:
+            last = waiting.pop(expected.position).position
+            continue
+        if (faults := faults + 1) > len(recorded) + _MOST_KEPT:
+            break
+        stored = validate(Row, strict_json(match[0], f"line {number}"), f"line {number}")
+        if stored.position <= last:
+            yield RowFault(number, "order", f"Trial {stored.position} is repeated or out of order")
+        last = stored.position
+        if stored.position not in recorded:
+            yield RowFault(number, "record", f"Trial {stored.position} has a row and no record")
+        elif row := waiting.pop(stored.position, None):
+            yield from _changed_fields(number, stored, row)
+    for position in waiting:
+        yield RowFault(None, "row", f"Trial {position} has a record and no row")
+
+
+def _changed_fields(line: int, stored: Row, derived: Row) -> Iterator[RowFault]:
+    if derived.outcome == "contaminated" and (stored.passed or stored.outcome != derived.outcome):
+        message = f"Trial {stored.position} must fail, since {derived.detail}"
+        yield RowFault(line, "held-back", message)
+    # A field that a later release added is not expected, and `detail` is a sentence.
+    fields = stored.model_fields_set - {"detail"}
+    pair = (row.model_dump(mode="json", include=fields) for row in (stored, derived))
+    for keys, found, expected in _differences(next(pair), next(pair)):
+        message = (
+            f"{dotted(keys)} is {describe_value(found)}, "
+            f"and the trial's record gives {describe_value(expected)}"
+        )
+        yield RowFault(line, str(keys[0]), f"Trial {stored.position}: {message}")
+
+
+def _without_sentences(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: _without_sentences(inner)
+            for key, inner in value.items()
+            if not (key in _SENTENCES and isinstance(inner, str | None))
+        }
+    return [_without_sentences(inner) for inner in value] if isinstance(value, list) else value
+
+
+def _differences(stored: object, derived: object, keys: Keys = ()) -> Iterator[Difference]:
+    """Numbers may differ in their last digits, as they do between Pythons and numpys."""
+    if isinstance(stored, dict) and isinstance(derived, dict):
+        for key in derived | stored:
+            yield from _differences(stored.get(key, ABSENT), derived.get(key, ABSENT), (*keys, key))
+    elif isinstance(stored, list) and isinstance(derived, list) and len(stored) == len(derived):
+        for at, pair in enumerate(zip(stored, derived, strict=True)):
+            yield from _differences(*pair, (*keys, at))
+    elif not _same(stored, derived):
+        yield Difference(keys, stored, derived)
+
+
+def _same(stored: Any, derived: Any) -> bool:
+    if isinstance(derived, float) and type(stored) in (int, float) and abs(stored) < 1e308:
+        return math.isclose(stored, derived, rel_tol=1e-7, abs_tol=1e-10)
+    return type(stored) is type(derived) and bool(stored == derived)

@@ -1,4 +1,4 @@
-"""Item 1: a pre-registered plan."""
+"""Item 1: a pre-registered plan, with a design that meets the protocol."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
@@ -6,40 +6,28 @@ from functools import wraps
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from citizen_bot.bundle.ancestry import BrokenProofError, Proof
-from citizen_bot.bundle.index import PLAN, TICKET
-from citizen_bot.bundle.run import CampaignStart, Registration, moment, registered
-from citizen_bot.plan.deviations import Deviation
-from citizen_bot.plan.document import frozen_part, parse_draft
-from citizen_bot.plan.prose_checks import prose_findings
+from citizen_bot.bundle.index import AUTHORIZATION, PLAN
+from citizen_bot.bundle.run import CampaignStart, Registration, format_utc, registered_starts
+from citizen_bot.core.findings import Finding, errors
+from citizen_bot.plan.document import Deviation, PlanDocument, frozen_part, parse_draft
+from citizen_bot.plan.model import MARGIN
+from citizen_bot.plan_checks.design import design_findings, role_findings
+from citizen_bot.plan_checks.power import power_findings
+from citizen_bot.plan_checks.prose import prose_findings
 from citizen_bot.verifier.checks import (
     ROUNDING_USD,
     Checks,
     Examine,
     Note,
     broken,
+    caution,
     missed,
     not_applicable,
 )
-from citizen_bot.verifier.evidence import Evidence, Trial
+from citizen_bot.verifier.evidence import Evidence, RecordedTrial
 
 CHECKS = Checks()
 _AGAIN = "Merge a new plan by pull request, and run it afterwards."
-
-
-class _Repository(BaseModel):
-    full_name: str
-
-
-class _Base(BaseModel):
-    ref: str
-    repo: _Repository
-
-
-class _Answer(BaseModel):
-    number: int
-    html_url: str
-    merged_at: AwareDatetime
-    base: _Base
 
 
 def first_rewritten(before: Sequence[Deviation], after: Sequence[Deviation]) -> Deviation | None:
@@ -49,34 +37,43 @@ def first_rewritten(before: Sequence[Deviation], after: Sequence[Deviation]) -> 
     return next(changed, None)
 
 
+def design_faults(document: PlanDocument) -> list[Finding]:
+    """What keeps a plan from being analysed. No runner starts one, even as exploratory."""
+    found = errors([*role_findings(document), *design_findings(document)])
+    return [finding for finding in found if finding.rule != "baseline"]
+
+
+@CHECKS.add("merged-first", "github", "The plan's pull request merged before the first trial.")
+def _merged_first(evidence: Evidence) -> Iterator[Note]:
+    authorization, first = evidence.bundle.authorization, evidence.first_trial_at
+    if authorization.exploratory != (authorization.registration is None):
+        yield broken(
+            "A run is either exploratory or has a registration; this is not.", AUTHORIZATION
+        )
+    elif not authorization.registration:
+        yield missed("The run is exploratory: no merged plan bound it.", AUTHORIZATION, _AGAIN)
+    elif first and (merged_at := authorization.registration.merged_at) >= first:
+        message = (
+            f"The plan merged at {format_utc(merged_at)}, "
+            f"after the first trial ({format_utc(first)})."
+        )
+        yield broken(message, AUTHORIZATION, fix=_AGAIN)
+
+
 def _if_registered(
     examine: Callable[[Evidence, Registration], Iterable[Note]],
 ) -> Examine[Evidence]:
     @wraps(examine)
     def guarded(evidence: Evidence) -> Iterator[Note]:
-        if not (registration := evidence.bundle.ticket.registration):
+        if not (registration := evidence.bundle.authorization.registration):
             yield not_applicable("The run has no registration.")
             return
         try:
             yield from examine(evidence, registration)
         except BrokenProofError as error:
-            yield broken(f"The proof of the plan's history fails: {error}.", TICKET)
+            yield broken(f"The proof of the plan's history fails: {error}.", AUTHORIZATION)
 
     return guarded
-
-
-@CHECKS.add("merged-first", "github", "The plan's pull request merged before the first trial.")
-def _merged_first(evidence: Evidence) -> Iterator[Note]:
-    ticket, first = evidence.bundle.ticket, evidence.first_trial_at
-    if ticket.exploratory != (ticket.registration is None):
-        yield broken("A run is either exploratory or has a registration; this is not.", TICKET)
-    elif not ticket.registration:
-        yield missed("The run is exploratory: no merged plan bound it.", TICKET, _AGAIN)
-    elif first and (merged_at := ticket.registration.merged_at) >= first:
-        message = (
-            f"The plan merged at {moment(merged_at)}, after the first trial ({moment(first)})."
-        )
-        yield broken(message, TICKET, fix=_AGAIN)
 
 
 @CHECKS.add("github-answer", "github", "The merge is as GitHub's stored answer gives it.")
@@ -85,7 +82,9 @@ def _github_answer(evidence: Evidence, registration: Registration) -> Iterator[N
     try:
         answer = _Answer.model_validate(registration.answer)
     except ValidationError:
-        yield broken("GitHub's stored answer does not describe a merged pull request.", TICKET)
+        yield broken(
+            "GitHub's stored answer does not describe a merged pull request.", AUTHORIZATION
+        )
         return
     for what, stated, answered in (
         ("pull request", registration.pull_request, answer.number),
@@ -95,7 +94,9 @@ def _github_answer(evidence: Evidence, registration: Registration) -> Iterator[N
         ("repository", registration.repository.lower(), answer.base.repo.full_name.lower()),
     ):
         if stated != answered:
-            yield broken(f"The {what} is given as {stated}; GitHub answered {answered}.", TICKET)
+            yield broken(
+                f"The {what} is given as {stated}; GitHub answered {answered}.", AUTHORIZATION
+            )
 
 
 @CHECKS.add("job-after-merge", "github", "By GitHub's own clock, the run began after the merge.")
@@ -107,14 +108,14 @@ def _job_after_merge(evidence: Evidence, registration: Registration) -> Iterator
     for run in runs:
         if run.started_at < registration.merged_at:
             yield broken(
-                f"GitHub started workflow run {run.id} at {moment(run.started_at)}, before the "
-                f"plan merged ({moment(registration.merged_at)}).",
-                TICKET,
+                f"GitHub started workflow run {run.id} at {format_utc(run.started_at)}, before the "
+                f"plan merged ({format_utc(registration.merged_at)}).",
+                AUTHORIZATION,
                 fix=_AGAIN,
             )
         if run.ref != f"refs/heads/{registration.base_branch}":
             message = f"Workflow run {run.id} ran from {run.ref}, not {registration.base_branch}."
-            yield broken(message, TICKET, fix=_AGAIN)
+            yield broken(message, AUTHORIZATION, fix=_AGAIN)
 
 
 @CHECKS.add("committed-first", "recomputed", "The plan's commit precedes the first trial.")
@@ -123,9 +124,9 @@ def _committed_first(evidence: Evidence, registration: Registration) -> Iterator
     committed_at = Proof(registration.objects).committed_at(registration.plan_commit)
     if (first := evidence.first_trial_at) and committed_at >= first:
         yield broken(
-            f"The plan was committed at {moment(committed_at)}, after the first trial "
-            f"({moment(first)}).",
-            TICKET,
+            f"The plan was committed at {format_utc(committed_at)}, after the first trial "
+            f"({format_utc(first)}).",
+            AUTHORIZATION,
             fix=_AGAIN,
         )
 
@@ -136,10 +137,10 @@ def _ancestry(evidence: Evidence, registration: Registration) -> Iterator[Note]:
     proof, plan_commit = Proof(registration.objects), registration.plan_commit
     for commit in dict.fromkeys(start.commit for start in _starts(evidence)):
         if not commit:
-            yield broken("A registered start names no commit.", TICKET)
+            yield broken("A registered start names no commit.", AUTHORIZATION)
         elif not proof.descends(commit, plan_commit):
             message = f"The plan's commit {plan_commit[:7]} is not an ancestor of {commit[:7]}."
-            yield broken(message, TICKET)
+            yield broken(message, AUTHORIZATION)
 
 
 @CHECKS.add("plan-frozen", "recomputed", "Above its log, the plan is byte for byte what merged.")
@@ -178,39 +179,75 @@ def _sections_filled(evidence: Evidence) -> Iterator[Note]:
             yield missed(finding.message, PLAN, _AGAIN)
 
 
-def _starts(evidence: Evidence) -> list[CampaignStart]:
-    return registered(evidence.bundle.ticket.starts)
-
-
 @CHECKS.add("starts-listed", "declared", "Every start is listed, and each shard had one first.")
 def _starts_listed(evidence: Evidence) -> Iterator[Note]:
-    ticket, document = evidence.bundle.ticket, evidence.bundle.document
-    last = ticket.starts[-1]
-    if ticket.exploratory != (last.kind == "exploratory"):
-        yield broken(f"The run's label does not fit its start, which is {last.kind}.", TICKET)
-    numbers = [start.number for start in ticket.starts]
-    if not ticket.exploratory and numbers != list(range(1, len(numbers) + 1)):
-        yield broken(f"The starts are numbered {numbers}: some are left out.", TICKET)
+    authorization, document = evidence.bundle.authorization, evidence.bundle.document
+    last = authorization.starts[-1]
+    if authorization.exploratory != (last.kind == "exploratory"):
+        yield broken(
+            f"The run's label does not fit its start, which is {last.kind}.", AUTHORIZATION
+        )
+    numbers = [start.number for start in authorization.starts]
+    if not authorization.exploratory and numbers != list(range(1, len(numbers) + 1)):
+        yield broken(f"The starts are numbered {numbers}: some are left out.", AUTHORIZATION)
     seen: set[int] = set()
-    for start in [last] if ticket.exploratory else _starts(evidence):
+    for start in [last] if authorization.exploratory else _starts(evidence):
         if start.plan != document.digest:
-            yield broken(f"Start {start.number} was of another version of the plan.", TICKET)
+            yield broken(f"Start {start.number} was of another version of the plan.", AUTHORIZATION)
         if start.kind == "first" and not seen.isdisjoint(start.launched):
-            yield broken(f"Start {start.number} is a second first start.", TICKET)
+            yield broken(f"Start {start.number} is a second first start.", AUTHORIZATION)
         if start.kind == "resume" and not seen.issuperset(start.launched):
-            yield broken(f"Start {start.number} resumes a start that is not listed.", TICKET)
+            yield broken(f"Start {start.number} resumes a start that is not listed.", AUTHORIZATION)
         seen.update(start.launched)
 
 
 @CHECKS.add_for_each_trial("start-stands", "recomputed", "No trial is from an abandoned start.")
-def _start_stands(trial: Trial) -> Iterator[Note]:
-    ticket, number = trial.bundle.ticket, trial.record.start.start
-    if not ticket.exploratory and all(one.number != number for one in registered(ticket.starts)):
+def _start_stands(trial: RecordedTrial) -> Iterator[Note]:
+    authorization, number = trial.bundle.authorization, trial.record.start.start
+    if not authorization.exploratory and all(
+        one.number != number for one in registered_starts(authorization.starts)
+    ):
         yield broken(f"Start {number}, which made this trial, is no part of the run.", trial.file)
 
 
 @CHECKS.add("budget-sliced", "recomputed", "The shards' slices stay within the campaign budget.")
 def _budget_sliced(evidence: Evidence) -> Iterator[Note]:
-    last, budget = evidence.bundle.ticket.starts[-1], evidence.bundle.document.campaign_usd
+    last, budget = evidence.bundle.authorization.starts[-1], evidence.bundle.document.campaign_usd
     if (granted := sum(last.budgets_usd) + last.forfeited_usd) > budget + ROUNDING_USD:
-        yield broken(f"The slices come to ${granted:,.2f}; the budget is ${budget:,.2f}.", TICKET)
+        yield broken(
+            f"The slices come to ${granted:,.2f}; the budget is ${budget:,.2f}.", AUTHORIZATION
+        )
+
+
+@CHECKS.add("design", "recomputed", "The plan's arms, tests and margin meet the protocol.")
+def _design(evidence: Evidence) -> Iterator[Note]:
+    bundle, plan = evidence.bundle, evidence.plan
+    if faults := design_faults(bundle.document):
+        yield from (broken(finding.message, PLAN, finding.line) for finding in faults)
+    elif not bundle.authorization.exploratory:
+        # Power itself is simulated, and a verdict's error rate does not rest on it.
+        sizing = power_findings(bundle.document, bundle.tasks, power=None)
+        for finding in errors([*role_findings(bundle.document), *sizing]):
+            yield missed(finding.message, PLAN, "Mend that in a new plan.")
+        if plan.rule == "cost-of-pass" and plan.margin > MARGIN:
+            yield caution(f"The plan's margin is {plan.margin:g}, and the standard's is {MARGIN}.")
+
+
+class _Repository(BaseModel):
+    full_name: str
+
+
+class _Base(BaseModel):
+    ref: str
+    repo: _Repository
+
+
+class _Answer(BaseModel):
+    number: int
+    html_url: str
+    merged_at: AwareDatetime
+    base: _Base
+
+
+def _starts(evidence: Evidence) -> list[CampaignStart]:
+    return registered_starts(evidence.bundle.authorization.starts)

@@ -9,7 +9,7 @@ from citizen_bot.bundle.reward import RewardError, passes
 from citizen_bot.plan.model import Reward
 from citizen_bot.tasks.manifest import manifest_of
 from citizen_bot.verifier.checks import Checks, Note, broken, caution, missed
-from citizen_bot.verifier.evidence import Evidence, Trial
+from citizen_bot.verifier.evidence import Evidence, RecordedTrial
 
 CHECKS = Checks()
 _NAMED = 3  # Tasks in one caution.
@@ -34,7 +34,7 @@ def _manifest(evidence: Evidence) -> Iterator[Note]:
 @CHECKS.add_for_each_trial(
     "task-unchanged", "recomputed", "Each trial ran its task's pinned files, with its pinned check."
 )
-def _unchanged(trial: Trial) -> Iterator[Note]:
+def _unchanged(trial: RecordedTrial) -> Iterator[Note]:
     if (task := trial.bundle.task_entries.get(trial.row.task)) is None:
         return
     if any(launch.task_digest != task.digest for launch in trial.record.all(Launch)):
@@ -89,7 +89,7 @@ def _audit_cautions(evidence: Evidence) -> Iterator[Note]:
     "Each pass is read from the reward file that the reference wrote, and services stayed up only "
     "where the reference needs them.",
 )
-def _as_audited(trial: Trial) -> Iterator[Note]:
+def _as_audited(trial: RecordedTrial) -> Iterator[Note]:
     audit, check = trial.bundle.audit.tasks.get(trial.row.task), trial.record.last(Check)
     if trial.row.format == 1 or audit is None or check is None:
         return

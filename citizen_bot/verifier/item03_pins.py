@@ -4,16 +4,22 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from citizen_bot.bundle.index import AUDIT, MANIFESTS, PLAN
-from citizen_bot.bundle.manifest_check import manifest_findings
+from citizen_bot.bundle.manifest import manifest_findings
 from citizen_bot.bundle.record import Exit, Launch, Request, Start
-from citizen_bot.bundle.records import record_name
-from citizen_bot.plan.model_checks import model_findings
+from citizen_bot.bundle.record_reader import record_name
 from citizen_bot.plan.schedule import shard_of
-from citizen_bot.verifier.checks import Checks, Note, broken, caution, missed
-from citizen_bot.verifier.evidence import Evidence, Trial
+from citizen_bot.plan_checks.inputs import model_findings
+from citizen_bot.verifier.checks import (
+    Checks,
+    Note,
+    broken,
+    caution,
+    figure_notes,
+    missed,
+    row_notes,
+)
+from citizen_bot.verifier.evidence import Evidence, Published, RecordedTrial
 from citizen_bot.verifier.item02_tasks import audit_notes
-from citizen_bot.verifier.published import Published
-from citizen_bot.verifier.restated import figure_notes, row_notes
 
 CHECKS = Checks()
 _CLOCK_STEP = timedelta(seconds=10)  # A runner's clock may be set back while it runs.
@@ -24,7 +30,7 @@ _CLOCK_STEP = timedelta(seconds=10)  # A runner's clock may be set back while it
     "recomputed",
     "Each trial ran in a container with the pinned image, agent version and arm manifest.",
 )
-def _inputs(trial: Trial) -> Iterator[Note]:
+def _inputs(trial: RecordedTrial) -> Iterator[Note]:
     arm, version = trial.row.arm, trial.bundle.plan.agent.version
     for launch in trial.record.all(Launch):
         if launch.image not in trial.bundle.images_of(trial.row.task):
@@ -67,7 +73,7 @@ def _model(evidence: Evidence) -> Iterator[Note]:
 @CHECKS.add_for_each_trial(
     "effort", "recomputed", "Each trial asked for the plan's effort, where its requests state one."
 )
-def _effort(trial: Trial) -> Iterator[Note]:
+def _effort(trial: RecordedTrial) -> Iterator[Note]:
     model = trial.bundle.plan.model
     # An agent's side requests, such as for a title, may ask for less. Its main ones may not.
     asked = {
@@ -104,13 +110,13 @@ def _schedule(evidence: Evidence) -> Iterator[Note]:
     "trial-origin", "recomputed", "Each trial was made under this plan and label, in its own shard."
 )
 def _origin(evidence: Evidence) -> Iterator[Note]:
-    bundle, ticket = evidence.bundle, evidence.bundle.ticket
+    bundle, authorization = evidence.bundle, evidence.bundle.authorization
     shards = shard_of(bundle.plan, bundle.tasks.names, bundle.shards)
     for position, start in evidence.starts.items():
         file = record_name(position)
         if start.plan != bundle.document.digest:
             yield broken(f"It ran under another plan than plan.md: {start.plan}", file)
-        if start.exploratory != ticket.exploratory:
+        if start.exploratory != authorization.exploratory:
             label = "exploratory" if start.exploratory else "registered"
             yield broken(f"It ran as {label}, and run.json says otherwise", file)
         if start.shard != shards.get(start.task, start.shard):

@@ -5,13 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from citizen_bot.bundle.charge import charge
-from citizen_bot.bundle.index import PLAN, TICKET
+from citizen_bot.bundle.index import AUTHORIZATION, PLAN
 from citizen_bot.bundle.record import Reply, Request
-from citizen_bot.plan.model_checks import price_findings
-from citizen_bot.verifier.checks import ROUNDING_USD, Checks, Note, broken, missed
-from citizen_bot.verifier.evidence import Evidence, Trial
-from citizen_bot.verifier.published import Published
-from citizen_bot.verifier.restated import row_notes
+from citizen_bot.plan_checks.inputs import price_findings
+from citizen_bot.verifier.checks import ROUNDING_USD, Checks, Note, broken, missed, row_notes
+from citizen_bot.verifier.evidence import Evidence, Published, RecordedTrial
 
 CHECKS = Checks()
 _REPORT_IT = "The gateway should have refused this. Report it as a fault of citizen-bot."
@@ -40,7 +38,7 @@ def _table(evidence: Evidence) -> Iterator[Note]:
 @CHECKS.add_for_each_trial(
     "gateway-log", "recomputed", "The gateway's log has every request, each billed once."
 )
-def _log(trial: Trial) -> Iterator[Note]:
+def _log(trial: RecordedTrial) -> Iterator[Note]:
     asked = [request.number for request in trial.record.all(Request)]
     if asked != list(range(1, len(asked) + 1)):
         yield broken("Its requests are not numbered in a row: one is missing or added", trial.file)
@@ -57,7 +55,7 @@ def _log(trial: Trial) -> Iterator[Note]:
 @CHECKS.add_for_each_trial(
     "trial-cap", "recomputed", "No request was forwarded after its trial reached the cap."
 )
-def _trial_cap(trial: Trial) -> Iterator[Note]:
+def _trial_cap(trial: RecordedTrial) -> Iterator[Note]:
     plan = trial.bundle.plan
     if plan.prices is None or trial.row.cost_low_usd < plan.budget.trial_usd:
         return
@@ -78,10 +76,10 @@ def _budget(evidence: Evidence) -> Iterator[Note]:
     costs = defaultdict(list)
     for start, row in zip(evidence.starts.values(), evidence.rows, strict=True):
         costs[start.shard].append(row.cost_low_usd)
-    for judgment in evidence.judge_file.all if evidence.judge_file else ():
+    for judgment in evidence.judge_records.all if evidence.judge_records else ():
         costs[judgment.shard].append(judgment.cost_low_usd)
     # A resume may hand what one shard left unspent to another, but never what it spent.
-    for shard, limit in enumerate(evidence.bundle.ticket.starts[-1].budgets_usd, 1):
+    for shard, limit in enumerate(evidence.bundle.authorization.starts[-1].budgets_usd, 1):
         if (spent := math.fsum(costs[shard])) > limit + ROUNDING_USD:
             message = f"Shard {shard} spent ${spent:,.4f}, and its slice was ${limit:,.4f}"
-            yield missed(message, TICKET, _REPORT_IT)
+            yield missed(message, AUTHORIZATION, _REPORT_IT)

@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterator
 
 from citizen_bot.bundle.index import REPORT, ROWS, STOPS
-from citizen_bot.bundle.records import record_name
+from citizen_bot.bundle.record_reader import record_name
 from citizen_bot.rules.sequential import replay_faults
-from citizen_bot.verifier.checks import Checks, Note, broken, missed
-from citizen_bot.verifier.evidence import Evidence
-from citizen_bot.verifier.published import Published
-from citizen_bot.verifier.restated import figure_notes, row_notes
+from citizen_bot.verifier.checks import Checks, Note, broken, figure_notes, missed, row_notes
+from citizen_bot.verifier.evidence import Evidence, Published
 
 CHECKS = Checks()
 _DECIMAL = re.compile(r"(?<![\w.$])\d\.\d{2,12}(?!\d)")

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from citizen_bot.bundle.index import REPORT
-from citizen_bot.verifier.checks import Checks, Note, broken
-from citizen_bot.verifier.published import Published
-from citizen_bot.verifier.restated import figure_notes, letters
+from citizen_bot.verifier.checks import Checks, Note, broken, figure_notes, letters_only
+from citizen_bot.verifier.evidence import Published
 
 CHECKS = Checks()
 
@@ -19,11 +18,11 @@ def _derived(published: Published) -> Iterator[Note]:
 
 @CHECKS.add_for_report("frontier-stated", "report.md names every arm, and marks the dominated.")
 def _stated(published: Published) -> Iterator[Note]:
-    analysis, report = published.derived.analysis, letters(published.report)
+    analysis, report = published.derived.analysis, letters_only(published.report)
     if analysis is None:
         return
     for name, arm in analysis.arms.items():
-        if letters(name) not in report:
+        if letters_only(name) not in report:
             yield broken(f"It leaves out arm {name}", REPORT)
         elif arm.pareto == "dominated" and "dominated" not in report:
             yield broken(f"It does not say that arm {name} is dominated", REPORT)

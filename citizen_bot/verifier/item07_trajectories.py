@@ -5,8 +5,7 @@ import re
 from bisect import bisect
 from collections.abc import Iterator
 
-from citizen_bot.bundle.index import AUDIT, INDEX, REPORT, STOPS
-from citizen_bot.bundle.listing import cause
+from citizen_bot.bundle.index import AUDIT, INDEX, REPORT, STOPS, error_detail
 from citizen_bot.bundle.record import (
     Changes,
     Check,
@@ -21,17 +20,15 @@ from citizen_bot.bundle.record import (
     Running,
     Start,
 )
-from citizen_bot.bundle.records import Record, record_name
+from citizen_bot.bundle.record_reader import Record, record_name
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.findings import Finding
 from citizen_bot.core.hashing import digest
 from citizen_bot.core.redaction import find_credentials
 from citizen_bot.plan.schedule import shard_of
-from citizen_bot.verifier.checks import Checks, Note, broken, missed
-from citizen_bot.verifier.evidence import Evidence, Trial
-from citizen_bot.verifier.model import Verification
-from citizen_bot.verifier.published import Published
-from citizen_bot.verifier.restated import letters, row_notes
+from citizen_bot.report.model import Verification
+from citizen_bot.verifier.checks import Checks, Note, broken, letters_only, missed, row_notes
+from citizen_bot.verifier.evidence import Evidence, Published, RecordedTrial
 
 CHECKS = Checks()
 _STEPS = {
@@ -83,7 +80,7 @@ def _present(evidence: Evidence) -> Iterator[Note]:
 @CHECKS.add_for_each_trial(
     "transcripts-whole", "recomputed", "No transcript is shortened, and each is of one attempt."
 )
-def _whole(trial: Trial) -> Iterator[Note]:
+def _whole(trial: RecordedTrial) -> Iterator[Note]:
     record = trial.record
     finish = record.events[-1]
     if not isinstance(finish, Finish) or len(record.all(Finish)) > 1:
@@ -120,13 +117,13 @@ def _steps(record: Record) -> str:
     "recomputed",
     "Each changed file that is kept has its digest, unless redacted.",
 )
-def _changes(trial: Trial) -> Iterator[Note]:
+def _changes(trial: RecordedTrial) -> Iterator[Note]:
     try:
         for change in trial.record.files():
             if not _is_intact(change):
                 yield broken(f"The content of {change.path[:200]} lacks its digest", trial.file)
     except InputError as error:
-        yield broken(cause(error, trial.record.path), trial.file)
+        yield broken(error_detail(error, trial.record.path), trial.file)
 
 
 def _is_intact(change: FileChange) -> bool:
@@ -150,7 +147,7 @@ def _is_intact(change: FileChange) -> bool:
     "No transcript holds a credential of a known shape, and no runner's message a home folder.",
     removes=(),
 )
-def _redacted(trial: Trial) -> Iterator[Note]:
+def _redacted(trial: RecordedTrial) -> Iterator[Note]:
     for kind in {kind: None for block in trial.record.blocks() for kind in find_credentials(block)}:
         yield broken(f"It holds a credential: {kind}", trial.file, fix=_REVOKE)
     # Inside a container a home folder is no one's. These are the host's own words.
@@ -175,16 +172,16 @@ def _recorded(published: Published) -> Iterator[Note]:
     "commands-stated", "report.md gives a command that runs it again and one that derives it again."
 )
 def _commands(published: Published) -> Iterator[Note]:
-    report, run = letters(published.report), published.run
+    report, run = letters_only(published.report), published.run
     if (
-        letters(f"citizen-bot run {run.plan_path}") not in report
+        letters_only(f"citizen-bot run {run.plan_path}") not in report
         or (run.commit or "") not in report
     ):
         yield broken("It has no command that runs the schedule again from its commit", REPORT)
-    if letters("citizen-bot verify") not in report:
+    if letters_only("citizen-bot verify") not in report:
         yield broken("It has no command that derives the figures again", REPORT)
 
 
-def leaks(verification: Verification) -> list[Finding]:
+def leaked_credentials(verification: Verification) -> list[Finding]:
     """The credentials that were found. A bundle that holds one must not be published."""
     return [finding for finding in verification.findings if finding.fix == _REVOKE]

@@ -5,12 +5,9 @@ from collections.abc import Iterator
 
 from citizen_bot.bundle.index import MANIFESTS, PLAN, TASKS
 from citizen_bot.bundle.record import Launch
-from citizen_bot.verifier.checks import Checks, Note, broken, caution, missed
-from citizen_bot.verifier.evidence import Evidence, Trial
+from citizen_bot.verifier.checks import Checks, Note, broken, caution, missed, row_notes
+from citizen_bot.verifier.evidence import Evidence, Published, RecordedTrial, task_dates
 from citizen_bot.verifier.item02_tasks import audit_notes
-from citizen_bot.verifier.published import Published
-from citizen_bot.verifier.restated import row_notes
-from citizen_bot.verifier.summary import task_dates
 
 CHECKS = Checks()
 
@@ -49,7 +46,7 @@ def _held_back(published: Published) -> Iterator[Note]:
 @CHECKS.add_for_each_trial(
     "prompt-paths", "recomputed", "Each trial was allowed the held-back paths that its audit lists."
 )
-def _prompt_paths(trial: Trial) -> Iterator[Note]:
+def _prompt_paths(trial: RecordedTrial) -> Iterator[Note]:
     audit = trial.bundle.audit.tasks.get(trial.row.task)
     allowed = {launch.prompt_paths for launch in trial.record.all(Launch)}
     if audit and trial.row.format > 1 and allowed - {audit.prompt_paths}:
@@ -64,7 +61,7 @@ def _prompt_paths(trial: Trial) -> Iterator[Note]:
     "Every trial reached only the gateway and its task's recorded downloads, and had the variables "
     "of its arm's manifest.",
 )
-def _access(trial: Trial) -> Iterator[Note]:
+def _access(trial: RecordedTrial) -> Iterator[Note]:
     # A launch with any other network is not even read.
     arm = trial.bundle.manifests.arms.get(trial.row.arm)
     for launch in trial.record.all(Launch):

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from citizen_bot.bundle.index import REPORT
-from citizen_bot.verifier.checks import Checks, Note, broken
-from citizen_bot.verifier.published import Published
-from citizen_bot.verifier.restated import figure_notes, letters, row_notes
+from citizen_bot.verifier.checks import Checks, Note, broken, figure_notes, letters_only, row_notes
+from citizen_bot.verifier.evidence import Published
 
 CHECKS = Checks()
 
@@ -27,7 +26,7 @@ def _mechanisms(published: Published) -> Iterator[Note]:
 
 @CHECKS.add_for_report("estimand-stated", "report.md labels its headline intention to treat.")
 def _stated(published: Published) -> Iterator[Note]:
-    if published.derived.analysis and letters("intention to treat") not in letters(
+    if published.derived.analysis and letters_only("intention to treat") not in letters_only(
         published.report
     ):
         yield broken("Its figures are not labelled intention to treat", REPORT)

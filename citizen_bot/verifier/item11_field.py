@@ -4,10 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from citizen_bot.bundle.index import ROWS
-from citizen_bot.verifier.checks import Checks, Note, missed
-from citizen_bot.verifier.evidence import Evidence
-from citizen_bot.verifier.published import Published
-from citizen_bot.verifier.restated import figure_notes
+from citizen_bot.verifier.checks import Checks, Note, figure_notes, missed
+from citizen_bot.verifier.evidence import Evidence, Published
 
 CHECKS = Checks()
 _RESUME = "Resume the run with `citizen-bot run`, if its bundle is not yet published."

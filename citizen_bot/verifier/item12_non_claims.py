@@ -8,9 +8,15 @@ from collections.abc import Iterator
 
 from citizen_bot.bundle.index import PLAN, REPORT
 from citizen_bot.rules.model import Analysis
-from citizen_bot.verifier.checks import Checks, Note, broken
-from citizen_bot.verifier.published import Published
-from citizen_bot.verifier.restated import figure_notes, holds, letters
+from citizen_bot.verifier.checks import (
+    Checks,
+    Note,
+    broken,
+    contains_words,
+    figure_notes,
+    letters_only,
+)
+from citizen_bot.verifier.evidence import Published
 
 CHECKS = Checks()
 _SECTION = re.compile(r"^#+ +What we do not claim *\n(.*?)(?=^#|^<details|\Z)", re.M | re.S | re.I)
@@ -29,9 +35,9 @@ def _section(published: Published) -> Iterator[Note]:
     if (section := _SECTION.search(published.report)) is None:
         yield broken('It has no section "What we do not claim"', REPORT)
         return
-    written = letters(section[1])
+    written = letters_only(section[1])
     for what, words in _must_name(published):
-        if not holds(written, words):
+        if not contains_words(written, words):
             yield broken(f'"What we do not claim" leaves out {what}', REPORT)
 
 
@@ -69,10 +75,10 @@ def _magnitude(published: Published) -> Iterator[Note]:
     yield from figure_notes(published, 12)
     most = max(_savings(published.derived.analysis), default=0)
     # The plan may quote the saving that it hopes for, and the report quotes the plan.
-    quoted = letters(published.plan_text)
+    quoted = letters_only(published.plan_text)
     for line in _SECTION.sub("", published.report).splitlines():
         for claim in _SAVING.finditer(line):
-            is_quote = not line.startswith("#") and letters(claim[0]) in quoted
+            is_quote = not line.startswith("#") and letters_only(claim[0]) in quoted
             if float(claim[1]) > most and not is_quote:
                 yield broken(f'It says "{claim[0]}", and the intervals allow {most}%', REPORT)
 
@@ -85,7 +91,7 @@ def _savings(analysis: Analysis | None) -> Iterator[int]:
 
 @CHECKS.add_for_report("deviations-stated", "report.md lists every deviation from the plan.")
 def _deviations(published: Published) -> Iterator[Note]:
-    report = letters(published.report)
+    report = letters_only(published.report)
     for deviation in published.run.deviations:
-        if not holds(report, f"{deviation.date} {deviation.text}"):
+        if not contains_words(report, f"{deviation.date} {deviation.text}"):
             yield broken(f"It leaves out the deviation of {deviation.date} in {PLAN}", REPORT)

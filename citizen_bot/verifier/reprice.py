@@ -1,20 +1,18 @@
 """A run's cost at other prices. Hypothetical: it changes no row and decides nothing."""
 
 from dataclasses import replace
-from datetime import date
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from citizen_bot.bundle.read import open_bundle
 from citizen_bot.core.errors import CheckFailedError, InputError
 from citizen_bot.core.findings import errors
-from citizen_bot.core.model import Model
 from citizen_bot.core.prices import PriceTable
-from citizen_bot.importers.price_table import price_tree
-from citizen_bot.plan.schema import read_tree
+from citizen_bot.importers.prices import price_tree
+from citizen_bot.plan.validation import read_tree
+from citizen_bot.report.model import Repricing
 from citizen_bot.rules.model import Analysis
-from citizen_bot.verifier.examine import examine
-from citizen_bot.verifier.verify import verify
+from citizen_bot.verifier.verify import examine_bundle, verify
 
 _REASON = "Hypothetical: the run's tokens at other prices. It decides nothing."
 _UNDECIDED = {
@@ -24,15 +22,6 @@ _UNDECIDED = {
     "conditions": (),
     "standing": "exploratory",
 }
-
-
-class Repricing(Model):
-    estimand: Literal["hypothetical"] = "hypothetical"
-    name: str  # Of the bundle.
-    read_on: date  # These two are of the other table.
-    sources: tuple[str, ...]
-    original: Analysis
-    repriced: Analysis
 
 
 def read_prices(path: Path) -> PriceTable:
@@ -52,7 +41,7 @@ def reprice(path: Path, prices: PriceTable) -> Repricing:
         raise CheckFailedError(f"{path} is not valid.", errors(verification.findings))
     bundle = open_bundle(path)
     plan = bundle.plan.model_copy(update={"prices": prices})
-    evidence, _ = examine(replace(bundle, document=replace(bundle.document, plan=plan)))
+    evidence, _ = examine_bundle(replace(bundle, document=replace(bundle.document, plan=plan)))
     for file, message in evidence.unpriced.items():
         raise InputError(f"{path / file}: {message}")
     if verification.analysis is None or evidence.analysis is None:

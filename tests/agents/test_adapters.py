@@ -3,11 +3,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from citizen_bot.agents.adapter import Fetched
+from citizen_bot.agents.adapter import FetchedComponent
 from citizen_bot.agents.registry import adapter_for
 from citizen_bot.core.errors import InputError
 from citizen_bot.plan.model import Agent, Component
-from citizen_bot.plan.vendor import ModelSpec
+from citizen_bot.providers.model import ModelSpec
 from citizen_bot.run.trial import EndingFacts, exit_of
 from citizen_bot.sandbox.live import CommandResult
 
@@ -24,7 +24,7 @@ def lines(*events):
 
 def part(tmp_path, name, kind, value):
     (tmp_path / name).write_text(json.dumps(value))
-    return Fetched(name, Component(kind=kind, path=name), tmp_path / name)
+    return FetchedComponent(name, Component(kind=kind, path=name), tmp_path / name)
 
 
 def test_fault_10_an_api_error_under_the_subtype_success():

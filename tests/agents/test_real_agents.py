@@ -6,9 +6,9 @@ import re
 import pytest
 
 from citizen_bot.bundle.record import Exit
-from citizen_bot.bundle.records import read_record
+from citizen_bot.bundle.record_reader import read_record
 from citizen_bot.core.prices import Usage
-from citizen_bot.demo.scripted import Call, ScriptedModel, Turn
+from citizen_bot.demo.scripted_model import Call, ScriptedModel, Turn
 from tests.support.agents import CLAUDE_CODE, CODEX, MINI, claude_solves
 from tests.support.experiment import SOLVE, Experiment
 from tests.support.faults import Fail, FaultyModel

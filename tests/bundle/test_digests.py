@@ -3,7 +3,7 @@
 import pytest
 
 from citizen_bot.bundle.manifest import ArmManifest, Installed
-from citizen_bot.plan.case_outline import CaseOutline
+from citizen_bot.qualification.model import CaseOutline
 from citizen_bot.tasks.manifest import TaskEntry, manifest_digest
 from tests.support.plans import DIGEST
 

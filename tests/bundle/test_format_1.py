@@ -14,7 +14,7 @@ import pytest
 from citizen_bot import __version__, verify
 from citizen_bot.bundle.read import open_bundle
 from citizen_bot.bundle.record import Check, Start
-from citizen_bot.bundle.records import record_name
+from citizen_bot.bundle.record_reader import record_name
 from citizen_bot.run.assemble import assemble
 from tests.support.forger import Forger
 from tests.support.judging import JudgedRun, labelled

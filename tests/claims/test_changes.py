@@ -1,6 +1,6 @@
 import pytest
 
-from citizen_bot.claims.changes import added_claims, measured_code
+from citizen_bot.claims.release import added_claims, measured_code
 from citizen_bot.plan.model import Component
 from tests.support.github.repository import git
 

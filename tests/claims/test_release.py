@@ -6,9 +6,8 @@ import shutil
 import pytest
 
 from citizen_bot.bundle.read import open_bundle
-from citizen_bot.github.history import History
-from citizen_bot.github.ledger import Change, record_bundle, update
-from citizen_bot.github.release import is_release
+from citizen_bot.claims.release import is_release
+from citizen_bot.registration.ledger import History, LedgerChange, record_bundle, update_ledger
 from tests.support.command import citizen_bot
 from tests.support.github.repository import git
 from tests.support.snapshots import assert_snapshot
@@ -64,7 +63,7 @@ def test_other_pull_requests_are_not(title, branch, labels):
 
 def enter_starts(root, name, starts):
     history = History(plan_path=f"plans/{name}.md", starts=starts)
-    update(root, lambda _: Change(name, history, "Start"))
+    update_ledger(root, lambda _: LedgerChange(name, history, "Start"))
 
 
 @pytest.fixture
@@ -81,7 +80,7 @@ def project(github, scenario, tmp_path, monkeypatch):
     github.adopt(root)
     for name, value in github.env().items():
         monkeypatch.setenv(name, value)
-    enter_starts(root, source.name, open_bundle(source).ticket.starts)
+    enter_starts(root, source.name, open_bundle(source).authorization.starts)
     record_bundle(root, root / "bundles" / source.name)
     return root
 
@@ -143,7 +142,7 @@ def test_a_negative_result_is_listed_and_one_off_the_ledger_has_no_verdict(
     assert "it is not the run that the ledger holds" in release(github, project)[1]
     shutil.rmtree(project / "bundles/2027-01-01-example")
     negative = negative.rename(project / "bundles/2027-01-01-example")
-    enter_starts(project, negative.name, open_bundle(negative).ticket.starts)
+    enter_starts(project, negative.name, open_bundle(negative).authorization.starts)
     record_bundle(project, negative)
     github.register(project)
     code, comment = release(github, project)

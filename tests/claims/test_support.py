@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from citizen_bot.claims.check import Notes, claims_in, review_claims
-from citizen_bot.claims.library import Library
+from citizen_bot.claims.check import BundleLibrary, TextClaims, claims_in, review_claims
 from citizen_bot.claims.statements import statements
-from citizen_bot.claims.support import Gain, Subject
+from citizen_bot.claims.support import GainInterval, Subject
 
 LINK = "bundles/2027-01-01-example"
 
@@ -19,9 +18,9 @@ def review(scenario):
 
     def of(name, sentence, link=None):
         path, _ = scenario(name)
-        library = libraries.setdefault(name, Library(path.parents[1], lambda _: True))
+        library = libraries.setdefault(name, BundleLibrary(path.parents[1], lambda _: True))
         markdown = f"{sentence} ([evidence]({link or f'bundles/{path.name}'}))."
-        return review_claims([Notes("description", list(claims_in(markdown)))], library)
+        return review_claims([TextClaims("description", list(claims_in(markdown)))], library)
 
     return of
 
@@ -101,7 +100,9 @@ def test_the_offered_wording_is_supported_and_nothing_stronger_is(review, scenar
 )
 def test_any_offered_wording_reads_back_as_a_supported_claim(metric, low, width, claimable):
     claimable |= metric == "pass-rate"
-    gain = Gain(Subject("new", "old"), metric, round(low, 9), round(low + width, 9), claimable)
+    gain = GainInterval(
+        Subject("new", "old"), metric, round(low, 9), round(low + width, 9), claimable
+    )
     if gain.wording:
         [statement] = statements(gain.wording)
         assert gain.supports(statement)
@@ -136,18 +137,18 @@ def test_a_link_must_lead_to_a_bundle_of_this_repository(review, link, expected)
 )
 def test_the_bundle_must_verify_and_be_the_ledgers_run(scenario, tmp_path, damage, expected):
     damage(shutil.copytree(scenario("threshold")[0], tmp_path / LINK))
-    notes = Notes("description", list(claims_in(f"A pass rate of 55% [x]({LINK})")))
-    assert rule(review_claims([notes], Library(tmp_path, lambda _: False))) == expected
+    notes = TextClaims("description", list(claims_in(f"A pass rate of 55% [x]({LINK})")))
+    assert rule(review_claims([notes], BundleLibrary(tmp_path, lambda _: False))) == expected
 
 
 def test_a_bundle_kept_where_no_check_guards_it_backs_nothing(scenario, tmp_path):
     shutil.copytree(scenario("threshold")[0], tmp_path / "docs/evidence")
-    notes = Notes("description", list(claims_in("A pass rate of 55% [x](docs/evidence)")))
-    assert rule(review_claims([notes], Library(tmp_path, lambda _: True))) == "claim-link"
+    notes = TextClaims("description", list(claims_in("A pass rate of 55% [x](docs/evidence)")))
+    assert rule(review_claims([notes], BundleLibrary(tmp_path, lambda _: True))) == "claim-link"
 
 
 def test_a_link_out_of_the_repository_is_not_followed(scenario, tmp_path):
     (tmp_path / "bundles").mkdir()
     (tmp_path / LINK).symlink_to(scenario("threshold")[0])
-    notes = Notes("description", list(claims_in(f"A pass rate of 55% [x]({LINK})")))
-    assert rule(review_claims([notes], Library(tmp_path, lambda _: True))) == "claim-link"
+    notes = TextClaims("description", list(claims_in(f"A pass rate of 55% [x]({LINK})")))
+    assert rule(review_claims([notes], BundleLibrary(tmp_path, lambda _: True))) == "claim-link"

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from citizen_bot.tasks.starter import write_starter_task
+from citizen_bot.drafting.starter_task import write_starter_task
 from tests.support.places import ROOT
 
 EXAMPLES = ROOT / "examples" / "tasks"

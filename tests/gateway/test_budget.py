@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from citizen_bot.core.prices import Usage
-from citizen_bot.demo.scripted import Turn
-from citizen_bot.gateway.purse import Purse
+from citizen_bot.demo.scripted_model import Turn
+from citizen_bot.gateway.budget import CampaignBudget
 from tests.support.faults import PATIENCE, Cut, Hold
 from tests.support.gateway import PRICES, one_trial, rig
 
@@ -32,13 +32,13 @@ def test_with_eight_trials_at_once_spend_never_passes_the_cap():
                 pass
         return trial
 
-    with rig(script, purse=Purse(1.0)) as built, ThreadPoolExecutor(8) as pool:
+    with rig(script, campaign_budget=CampaignBudget(1.0)) as built, ThreadPoolExecutor(8) as pool:
         trials = list(pool.map(spend, range(8)))
     billed = sum(built.plan.prices.models["large"].cost(each.usage) for each in built.model.served)
     assert 1.0 - ONE_RESERVATION < billed <= 1.0
-    assert built.purse.spent_usd == pytest.approx(billed)
-    assert built.purse.exhausted
-    assert {trial.gate.refusal for trial in trials} == {"campaign-cap"}
+    assert built.campaign_budget.spent_usd == pytest.approx(billed)
+    assert built.campaign_budget.exhausted
+    assert {trial.proxy.refusal for trial in trials} == {"campaign-cap"}
 
 
 def held_first():
@@ -49,20 +49,26 @@ def held_first():
 
 def test_a_request_waits_when_only_reservations_are_in_its_way():
     script, release, reached = held_first()
-    with rig(script, purse=Purse(1.5 * ONE_RESERVATION)) as built, built.trial() as trial:
+    with (
+        rig(script, campaign_budget=CampaignBudget(1.5 * ONE_RESERVATION)) as built,
+        built.trial() as trial,
+    ):
         first = trial.send()
         assert reached.wait(PATIENCE)
         second = trial.send()
         trial.ask(path="/v1/messages/count_tokens")  # By its answer, the second has been read.
-        assert (len(trial.of("request")), built.purse.spent_usd) == (1, 0)
+        assert (len(trial.of("request")), built.campaign_budget.spent_usd) == (1, 0)
         release.set()
         assert [first.getresponse().status, second.getresponse().status] == [200, 200]
-    assert not built.purse.exhausted
+    assert not built.campaign_budget.exhausted
 
 
 def test_a_trial_that_ends_while_it_waits_spends_nothing():
     script, release, reached = held_first()
-    with rig(script, purse=Purse(1.5 * ONE_RESERVATION)) as built, built.trial() as holder:
+    with (
+        rig(script, campaign_budget=CampaignBudget(1.5 * ONE_RESERVATION)) as built,
+        built.trial() as holder,
+    ):
         first = holder.send()
         assert reached.wait(PATIENCE)
         with built.trial() as waiter:
@@ -72,13 +78,17 @@ def test_a_trial_that_ends_while_it_waits_spends_nothing():
         assert first.getresponse().status == 200
         assert holder.ask().status == 200
     second.close()
-    assert (waiter.entries, waiter.gate.refusal, built.purse.exhausted) == ([], None, False)
+    assert (waiter.entries, waiter.proxy.refusal, built.campaign_budget.exhausted) == (
+        [],
+        None,
+        False,
+    )
 
 
 def test_fault_7_the_cap_covers_what_was_spent_before_a_resume():
-    with one_trial(ONE_CENT, purse=Purse(1.0, spent_usd=0.97)) as trial:
+    with one_trial(ONE_CENT, campaign_budget=CampaignBudget(1.0, spent_usd=0.97)) as trial:
         assert [trial.ask().status, trial.ask().status] == [200, 403]
-    assert trial.rig.purse.spent_usd == pytest.approx(0.97999)
+    assert trial.rig.campaign_budget.spent_usd == pytest.approx(0.97999)
     assert [refusal.cause for refusal in trial.of("refusal")] == ["campaign-cap"]
 
 
@@ -88,7 +98,7 @@ def test_the_trial_cap_refuses_the_next_request_and_alters_none():
             assert [trial.ask().status for _ in range(4)] == [200, 200, 403, 403]
         with built.trial() as other:
             assert other.ask().status == 200
-    assert (trial.gate.refusal, other.gate.refusal, built.purse.exhausted) == (
+    assert (trial.proxy.refusal, other.proxy.refusal, built.campaign_budget.exhausted) == (
         "trial-cap",
         None,
         False,
@@ -110,7 +120,7 @@ def test_a_request_with_no_limit_reserves_the_models_largest_output():
 def test_an_absurd_limit_does_not_end_the_campaign():
     with one_trial(ONE_CENT) as trial:
         assert [trial.ask(max_tokens=n).status for n in (10**9, 9000)] == [403, 200]
-    assert not trial.rig.purse.exhausted
+    assert not trial.rig.campaign_budget.exhausted
 
 
 def attached(kind, media_type):
@@ -146,7 +156,9 @@ def test_after_a_full_disk_nothing_more_is_forwarded(fails_at, served):
             statuses = [trial.ask().status for _ in range(2)]
         assert statuses == [200] * served + [403] * (2 - served)
     assert len(built.model.served) == served
-    assert built.purse.spent_usd == pytest.approx(served * 0.0277, abs=0.001)  # The worst case.
+    assert built.campaign_budget.spent_usd == pytest.approx(
+        served * 0.0277, abs=0.001
+    )  # The worst case.
 
 
 def test_a_request_is_on_record_before_it_is_forwarded():

@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from citizen_bot.bundle.record import Start
-from citizen_bot.bundle.records import read_record
+from citizen_bot.bundle.record_reader import read_record
 from citizen_bot.core.redaction import Redactor
-from citizen_bot.demo.scripted import Turn
+from citizen_bot.demo.scripted_model import Turn
 from citizen_bot.run.journal import RecordWriter
 from tests.support.faults import PATIENCE
 from tests.support.gateway import request_body, rig
@@ -51,7 +51,7 @@ def test_garbled_input_harms_nothing(tmp_path, caplog, sent, status):
     path = tmp_path / "record.jsonl.gz"
     with closing(RecordWriter(path, Redactor())) as record, rig(lambda _: Turn("Hi")) as built:
         record.append(START)
-        with built.trial(append=record.append) as trial, trial.gate.connect() as connection:
+        with built.trial(append=record.append) as trial, trial.proxy.connect() as connection:
             connection.settimeout(PATIENCE)
             connection.sendall(sent)
             with connection.makefile("rb") as answer:

@@ -3,9 +3,9 @@ import socket
 import pytest
 
 from citizen_bot.core.errors import CheckFailedError, InputError, PrerequisiteError
-from citizen_bot.demo.scripted import ScriptedModel, Turn
+from citizen_bot.demo.scripted_model import ScriptedModel, Turn
 from citizen_bot.gateway.keys import Route, bind_key
-from citizen_bot.plan.vendor import ModelSpec
+from citizen_bot.providers.model import ModelSpec
 from tests.support.experiment import Experiment, solves
 from tests.support.faults import PATIENCE, Fail, Raw
 from tests.support.gateway import KEY, one_trial
@@ -114,8 +114,8 @@ def test_a_request_that_found_no_server_costs_nothing():
         with one_trial(Turn("Hi"), api=f"http://127.0.0.1:{deaf.getsockname()[1]}") as trial:
             assert trial.ask().status == 502
     (reply,) = trial.of("reply")
-    assert (reply.status, reply.metered, trial.rig.purse.spent_usd) == (None, True, 0)
-    assert trial.gate.provider_error
+    assert (reply.status, reply.metered, trial.rig.campaign_budget.spent_usd) == (None, True, 0)
+    assert trial.proxy.provider_error
 
 
 def test_an_https_api_is_reached_through_the_runners_proxy(monkeypatch):
@@ -136,7 +136,7 @@ def test_an_https_api_is_reached_through_the_runners_proxy(monkeypatch):
     assert asked.startswith(f"CONNECT {address} ")
     assert KEY not in asked
     assert "secret" not in f"{answer}{trial.entries}"
-    assert (trial.of("reply")[0].metered, trial.rig.purse.spent_usd) == (True, 0)
+    assert (trial.of("reply")[0].metered, trial.rig.campaign_budget.spent_usd) == (True, 0)
 
 
 def test_a_plan_that_names_another_address_never_receives_the_key(tmp_path, small_image):

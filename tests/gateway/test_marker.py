@@ -3,10 +3,10 @@ from itertools import takewhile
 
 import pytest
 
-from citizen_bot.demo.scripted import Turn
-from citizen_bot.gateway.marker import marks_front
+from citizen_bot.demo.scripted_model import Turn
+from citizen_bot.gateway.marker import marker_goes_first
 from citizen_bot.plan.model import Source
-from citizen_bot.plan.sources import source_digest
+from citizen_bot.sources.fetch import source_digest
 from tests.support.gateway import PATHS, gateway_plan, rig
 
 CLAUDE_CODE = {"name": "claude-code", "version": "1"}
@@ -81,7 +81,7 @@ def test_a_plan_may_turn_the_marker_off():
 @pytest.mark.parametrize("kind", ["mcp", "settings", "files"])
 def test_a_component_that_can_reach_the_tools_or_system_prompt_moves_the_marker(kind):
     components = {"part": {"kind": kind, "path": "part"}}
-    assert marks_front(gateway_plan(agent=CLAUDE_CODE, components=components), None)
+    assert marker_goes_first(gateway_plan(agent=CLAUDE_CODE, components=components), None)
 
 
 @pytest.mark.parametrize(
@@ -97,4 +97,6 @@ def test_a_plugin_is_judged_by_what_it_holds(tmp_path, name, text, front):
     (tmp_path / "plugin" / name).write_text(text)
     digest = source_digest(Source(path="plugin"), tmp_path)
     components = {"part": {"kind": "plugin", "path": "plugin", "digest": digest}}
-    assert marks_front(gateway_plan(agent=CLAUDE_CODE, components=components), tmp_path) is front
+    assert (
+        marker_goes_first(gateway_plan(agent=CLAUDE_CODE, components=components), tmp_path) is front
+    )

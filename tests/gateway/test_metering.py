@@ -6,7 +6,7 @@ import pytest
 
 from citizen_bot.bundle.charge import charge, worst_case
 from citizen_bot.core.prices import Usage
-from citizen_bot.demo.scripted import Call, Turn
+from citizen_bot.demo.scripted_model import Call, Turn
 from tests.support.faults import PATIENCE, Cut, Fail, Hold, Raw
 from tests.support.gateway import PATHS, PRICES, RATES, one_trial
 
@@ -22,7 +22,7 @@ def sse(*events):
 
 def only_charge(trial):
     (cost,) = trial.charges()
-    assert trial.rig.purse.spent_usd == cost.high
+    assert trial.rig.campaign_budget.spent_usd == cost.high
     return cost
 
 
@@ -38,7 +38,7 @@ def test_a_reply_is_recorded_as_it_was_served(protocol, stream):
     assert [Call(call.name, json.loads(call.input)) for call in reply.tool_calls] == list(calls)
     assert "Looking." in str(trial.of("message"))
     assert only_charge(trial)[:2] == pytest.approx((COST, COST))
-    assert not trial.gate.provider_error
+    assert not trial.proxy.provider_error
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_fault_5_every_request_on_the_wire_is_billed_at_its_own_model():
     with one_trial(Turn("Hi", usage=USAGE)) as trial:
         trial.ask("The main agent")
         trial.ask("A subagent", model="small")
-    assert trial.rig.purse.spent_usd == pytest.approx(COST + COST / 3)
+    assert trial.rig.campaign_budget.spent_usd == pytest.approx(COST + COST / 3)
 
 
 @every_protocol
@@ -165,7 +165,7 @@ def test_fault_6_a_cut_stream_has_bounds_and_the_client_sees_the_cut(protocol):
         t.ask(stream=True)
     cost = only_charge(t)
     assert cost.low < COST < cost.high
-    assert t.gate.provider_error
+    assert t.proxy.provider_error
     if protocol == "messages":  # Its first event counts the prompt, so only the output is in doubt.
         assert cost[:2] == pytest.approx((COST - 49 * 15e-6, COST + 950 * 15e-6))
 
@@ -195,9 +195,9 @@ def test_a_rejected_request_costs_nothing(status):
         answer = trial.ask()
         assert (answer.status, only_charge(trial)[:2]) == (status, (0, 0))
         assert status == 401 or answer.headers["retry-after"] == "3"
-        assert trial.gate.provider_error
+        assert trial.proxy.provider_error
         trial.ask()
-        assert not trial.gate.provider_error
+        assert not trial.proxy.provider_error
 
 
 @pytest.mark.parametrize("status", [408, 500, 502, 504])
@@ -253,7 +253,7 @@ def test_counting_tokens_is_free_and_leaves_no_entry():
     with one_trial(Turn("Hi")) as trial:
         answer = trial.ask("x" * 400, path="/v1/messages/count_tokens?beta=true")
     assert json.loads(answer.body) == {"input_tokens": 101}
-    assert (trial.entries, trial.rig.purse.spent_usd) == ([], 0)
+    assert (trial.entries, trial.rig.campaign_budget.spent_usd) == ([], 0)
 
 
 @every_protocol

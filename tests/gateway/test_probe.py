@@ -3,9 +3,9 @@ import socket
 import pytest
 
 from citizen_bot.core.errors import PrerequisiteError
-from citizen_bot.demo.scripted import Handler, ScriptedModel
+from citizen_bot.demo.scripted_model import Handler, ScriptedModel
 from citizen_bot.gateway.keys import Route
-from citizen_bot.gateway.probe import check_routes
+from citizen_bot.gateway.server import check_routes
 from tests.support.experiment import Experiment, solves
 from tests.support.gateway import KEY
 

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from citizen_bot.demo.scripted import Call, Turn
-from citizen_bot.gateway import account, admission, exchange
+from citizen_bot.demo.scripted_model import Call, Turn
+from citizen_bot.gateway import admission, budget, proxy
 from tests.support.gateway import one_trial, request_body
 
 
@@ -119,7 +119,7 @@ def test_a_body_of_countless_tiny_messages_is_refused_unparsed():
 
 
 def test_free_requests_cannot_fill_the_record(monkeypatch):
-    monkeypatch.setattr(account, "MAX_REQUESTS", 3)
+    monkeypatch.setattr(budget, "MAX_REQUESTS", 3)
     with one_trial(Turn("Hi")) as trial:
         statuses = [trial.ask().status for _ in range(110)]
     assert statuses == [200] * 3 + [403] * 107
@@ -137,19 +137,19 @@ def test_a_body_that_grows_past_the_limit_when_written_again_is_refused(monkeypa
     "turn", [Turn("x" * 600_000), Turn(calls=(Call("t", {"a": "x" * 300_000}),))]
 )
 def test_replies_past_what_a_record_holds_keep_their_cost_and_end_the_trial(monkeypatch, turn):
-    monkeypatch.setattr(account, "MAX_SAID_BYTES", 1 << 20)
+    monkeypatch.setattr(budget, "MAX_TRIAL_REPLY_BYTES", 1 << 20)
     with one_trial(turn) as trial:
         assert [trial.ask().status for _ in range(3)] == [200, 200, 403]
     kept, dropped = trial.of("reply")
     assert kept.message and (dropped.message, dropped.tool_calls) == (None, ())
     assert dropped.metered and dropped.usage == kept.usage
-    assert "limit of 1 MiB" in trial.gate.provider_error
+    assert "limit of 1 MiB" in trial.proxy.provider_error
 
 
 def test_a_reply_that_is_too_large_to_read_names_the_limit_and_has_cost_bounds(monkeypatch):
-    monkeypatch.setattr(exchange, "MAX_REPLY_BYTES", 1 << 20)
+    monkeypatch.setattr(proxy, "MAX_REPLY_BYTES", 1 << 20)
     with one_trial(Turn("x" * (2 << 20))) as trial:
         assert trial.ask().status == 502
     [cost] = trial.charges()
     assert cost.low < cost.high
-    assert "larger than 1 MiB" in trial.gate.provider_error
+    assert "larger than 1 MiB" in trial.proxy.provider_error

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from citizen_bot.demo.scripted import Call, Turn
+from citizen_bot.demo.scripted_model import Call, Turn
 from citizen_bot.gateway.admission import RefusedError, admit
-from citizen_bot.gateway.events import Events, Lines
 from citizen_bot.gateway.protocols import chat, messages, responses
+from citizen_bot.gateway.proxy import EventParser, LineBuffer
 from tests.support.gateway import PATHS, one_trial
 
 CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -81,7 +81,7 @@ def test_events_are_the_same_however_the_stream_is_cut(sent, end, data):
         for event in sent
     ).encode()
     cuts = sorted(data.draw(st.lists(st.integers(0, len(stream)))))
-    lines, events, passed, found = Lines(), Events(), b"", []
+    lines, events, passed, found = LineBuffer(), EventParser(), b"", []
     for first, last in zip([0, *cuts], [*cuts, len(stream)], strict=True):
         whole = lines.feed(stream[first:last])
         passed += whole

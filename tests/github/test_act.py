@@ -9,7 +9,7 @@ from zlib import crc32
 import pytest
 
 from citizen_bot.core.prices import Usage
-from citizen_bot.demo.scripted import Call, ScriptedModel, Turn
+from citizen_bot.demo.scripted_model import Call, ScriptedModel, Turn
 from citizen_bot.verifier.verify import verify
 from tests.support.command import citizen_bot
 from tests.support.experiment import SOLVE, Experiment

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from citizen_bot.github.action.closing import SHARD_JOB, TRIALS_STEP
-from citizen_bot.github.ledger import BRANCH
+from citizen_bot.github.action.publish import SHARD_JOB, TRIALS_STEP
+from citizen_bot.registration.ledger import BRANCH
 from citizen_bot.verifier.verify import verify
 from tests.support.command import citizen_bot, spawn
 from tests.support.github.campaign import GATE, SHARD, Study

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from citizen_bot.github.action.sticky import CHECK
-from citizen_bot.github.ledger import BRANCH
+from citizen_bot.github.action.job import CHECK_MARKER
+from citizen_bot.registration.ledger import BRANCH
 from tests.support import command
 from tests.support.github.campaign import Study
 from tests.support.github.edits import edit_question, log_deviation
@@ -80,13 +80,13 @@ def test_a_pull_request_with_nothing_for_us_passes_silently(github, root):
 
 
 def test_text_from_a_plan_stays_text(github, plan, root):
-    edit_question(plan, f"@everyone {CHECK}\n::set-output name=x::y")
+    edit_question(plan, f"@everyone {CHECK_MARKER}\n::set-output name=x::y")
     plan.rename(plan.with_name("a,b:%0A\n::warning::x.md"))
     pull = github.open_pull(root)
     result = github.check(pull)
     assert result.out and all(" file=plans/a%2Cb%3A%250A" in one for one in result.out.splitlines())
     body = github.comments(pull)[0].body
-    assert body.count(CHECK) == 1 and " @everyone" not in body
+    assert body.count(CHECK_MARKER) == 1 and " @everyone" not in body
 
 
 def test_a_shallow_checkout_is_deepened(github, plan, root):
@@ -225,7 +225,7 @@ def test_fault_21_a_comment_that_is_too_long_is_cut_and_keeps_its_headline_and_m
     result = github.check(pull)
     [comment] = github.comments(pull)
     assert len(comment.body) <= MAX_BODY < len(result.summary)
-    assert comment.body.count("## ❌ Plan") == 3 and comment.body.endswith(CHECK)
+    assert comment.body.count("## ❌ Plan") == 3 and comment.body.endswith(CHECK_MARKER)
 
 
 def test_fault_22_a_forks_403_leaves_a_summary_and_the_trusted_workflow_comments(
@@ -284,7 +284,9 @@ def test_fault_23_the_comment_is_found_by_marker_and_author_across_pages(github,
     pull = github.open_pull(root)
     for number in range(135):
         author = BOT if number in (3, 132) else "visitor"
-        github.add_comment(pull, author, "Another job's." if number == 3 else f"Old. {CHECK}")
+        github.add_comment(
+            pull, author, "Another job's." if number == 3 else f"Old. {CHECK_MARKER}"
+        )
     github.check(pull)
     updated = [c.id for c in github.comments(pull) if "ready to register" in c.body]
     assert updated == [133] and writes(github) == ["PATCH"]
@@ -314,7 +316,7 @@ def test_fault_24_a_check_that_cannot_finish_replaces_the_earlier_result(github,
 def test_fault_24_a_crash_replaces_the_earlier_result(github, plan, root, monkeypatch):
     pull = github.open_pull(root)
     github.check(pull)
-    monkeypatch.setattr("citizen_bot.github.action.sections.review_plan", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("citizen_bot.github.action.check.review_plan", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         github.check(pull)
     assert "could not be checked" in github.comments(pull)[0].body

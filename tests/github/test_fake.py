@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from citizen_bot.github.api import Api, ApiError
-from citizen_bot.github.site import Site
+from citizen_bot.registration.remote import GitHubRepository
 from tests.support.github.schema import shaped
 from tests.support.github.server import API
 
@@ -20,7 +20,7 @@ def test_a_token_can_do_only_what_it_was_granted(github, root):
     pull = github.open_pull(root)
 
     def api(token):
-        return Api(Site(github.name, github.url, github.url + API, token))
+        return Api(GitHubRepository(github.name, github.url, github.url + API, token))
 
     reader = api(github.token({"pull-requests": "read"}))
     assert reader.pull(pull.number).head.sha == pull.head

@@ -6,7 +6,7 @@ import sys
 import pytest
 from ruamel.yaml import YAML
 
-from citizen_bot.github.action.closing import GATE_JOB, PUBLISH_JOB, SHARD_JOB, TRIALS_STEP
+from citizen_bot.github.action.publish import GATE_JOB, PUBLISH_JOB, SHARD_JOB, TRIALS_STEP
 from citizen_bot.github.scaffold import workflows
 from tests.support.command import citizen_bot
 from tests.support.github.act import ACTION, PATH

@@ -4,7 +4,7 @@ import signal
 import threading
 from types import SimpleNamespace
 
-from citizen_bot.demo.scripted import ScriptedModel
+from citizen_bot.demo.scripted_model import ScriptedModel
 from citizen_bot.run.environment import run_id
 from citizen_bot.verifier.verify import verify
 from tests.support.command import spawn

@@ -34,7 +34,7 @@ def resumed(tmp_path_factory):
     return study.root / "bundles" / study.name
 
 
-def ticket(keys, value):
+def authorization(keys, value):
     return in_json("run.json", keys, value)
 
 
@@ -46,12 +46,15 @@ def in_ticket(change):
     return edit
 
 
-def swap_commits(ticket):
-    ticket["registration"]["plan_commit"] = ticket["starts"][1]["commit"]
+def swap_commits(authorization):
+    authorization["registration"]["plan_commit"] = authorization["starts"][1]["commit"]
 
 
-def backdate_commit(ticket):
-    objects, commit = ticket["registration"]["objects"], ticket["registration"]["plan_commit"]
+def backdate_commit(authorization):
+    objects, commit = (
+        authorization["registration"]["objects"],
+        authorization["registration"]["plan_commit"],
+    )
     objects[commit] = base64.b64encode(base64.b64decode(objects[commit]) + b"x").decode()
 
 
@@ -61,36 +64,49 @@ def trial_before_the_commit(forger):
 
 
 MERGED_LATE = both(
-    ticket("registration/merged_at", LATE), ticket("registration/answer/merged_at", LATE)
+    authorization("registration/merged_at", LATE),
+    authorization("registration/answer/merged_at", LATE),
 )
 CASES = [
     ("merged-first", MERGED_LATE, "after the first trial"),
-    ("merged-first", ticket("registration", None), "either exploratory or has a registration"),
-    ("github-answer", ticket("registration/merged_at", EARLY), "GitHub answered"),
-    ("github-answer", ticket("registration/answer/base/ref", "side"), "base branch"),
-    ("github-answer", ticket("registration/answer/merged_at", None), "not describe a merged"),
+    (
+        "merged-first",
+        authorization("registration", None),
+        "either exploratory or has a registration",
+    ),
+    ("github-answer", authorization("registration/merged_at", EARLY), "GitHub answered"),
+    ("github-answer", authorization("registration/answer/base/ref", "side"), "base branch"),
+    (
+        "github-answer",
+        authorization("registration/answer/merged_at", None),
+        "not describe a merged",
+    ),
     (
         "job-after-merge",
-        ticket("starts/0/workflow_run/started_at", EARLY),
+        authorization("starts/0/workflow_run/started_at", EARLY),
         "before the plan merged",
     ),
-    ("job-after-merge", ticket("starts/1/workflow_run/ref", "refs/heads/side"), "ran from"),
+    ("job-after-merge", authorization("starts/1/workflow_run/ref", "refs/heads/side"), "ran from"),
     ("committed-first", trial_before_the_commit, "committed at"),
     ("committed-first", in_ticket(backdate_commit), "does not hash to its ID"),
     ("ancestry", in_ticket(swap_commits), "is not an ancestor"),
-    ("ancestry", ticket("starts/0/commit", None), "names no commit"),
+    ("ancestry", authorization("starts/0/commit", None), "names no commit"),
     ("plan-frozen", text("plan.md", "The question", "The question "), "differs from what merged"),
-    ("plan-frozen", ticket("registration/objects", {}), "is missing"),
+    ("plan-frozen", authorization("registration/objects", {}), "is missing"),
     ("deviations-published", text("plan.md", "an hour", "a minute"), "left out or reworded"),
     ("deviations-published", appended("plan.md", "- 2027-01-03: More.\n"), "not that of the run"),
     ("sections-filled", text("plan.md", "The question of this example.", ""), "Question is empty"),
-    ("starts-listed", ticket("starts/0", ...), "some are left out"),
-    ("starts-listed", ticket("starts/0/kind", "exploratory"), "resumes a start that is not listed"),
-    ("starts-listed", ticket("starts/1/kind", "first"), "second first start"),
-    ("starts-listed", ticket("starts/1/kind", "exploratory"), "label does not fit"),
-    ("starts-listed", ticket("starts/0/plan", "sha256:" + "1" * 64), "another version"),
-    ("start-stands", ticket("starts/1/begins_anew", True), "no part of the run"),
-    ("budget-sliced", ticket("starts/1/forfeited_usd", 30), "slices come to $120.00"),
+    ("starts-listed", authorization("starts/0", ...), "some are left out"),
+    (
+        "starts-listed",
+        authorization("starts/0/kind", "exploratory"),
+        "resumes a start that is not listed",
+    ),
+    ("starts-listed", authorization("starts/1/kind", "first"), "second first start"),
+    ("starts-listed", authorization("starts/1/kind", "exploratory"), "label does not fit"),
+    ("starts-listed", authorization("starts/0/plan", "sha256:" + "1" * 64), "another version"),
+    ("start-stands", authorization("starts/1/begins_anew", True), "no part of the run"),
+    ("budget-sliced", authorization("starts/1/forfeited_usd", 30), "slices come to $120.00"),
 ]
 
 

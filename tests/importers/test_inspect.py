@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from citizen_bot.importers import eval_archive
+from citizen_bot.importers import inspect_log
 
 LOGS = Path(__file__).parent / "inspect_logs"
 [ERRORS] = (LOGS / "errors").glob("*.eval")
@@ -55,7 +55,7 @@ def test_a_json_log_with_two_scorers_needs_a_choice(analyze, refusal):
 
 def test_a_killed_run_is_read_from_its_journal(analyze, tmp_path):
     with (
-        eval_archive.open_archive(ERRORS) as whole,
+        inspect_log.open_archive(ERRORS) as whole,
         zipfile.ZipFile(tmp_path / "killed.eval", "w", zipfile.ZIP_DEFLATED) as killed,
     ):
         for name in whole.names:
@@ -68,5 +68,5 @@ def test_a_damaged_or_oversized_log_is_refused(refusal, write, monkeypatch):
     data = bytearray(ERRORS.read_bytes())
     data[zipfile.ZipFile(ERRORS).getinfo("summaries.json").header_offset + 120] ^= 0xFF
     assert "not a readable Inspect log" in refusal(write("damaged.eval", bytes(data)))
-    monkeypatch.setattr(eval_archive, "MAX_MEMBER_BYTES", 100)
+    monkeypatch.setattr(inspect_log, "MAX_MEMBER_BYTES", 100)
     assert "over the limit" in refusal(ERRORS)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from citizen_bot.core.prices import ModelPrice, Usage
-from citizen_bot.importers.price_table import read_prices
+from citizen_bot.importers.prices import read_prices
 from tests.support.plans import MODEL, PRICE, plan_text
 
 RATES = {name: rate for name, rate in PRICE.items() if name != "max_output_tokens"}

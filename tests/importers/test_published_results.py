@@ -6,7 +6,7 @@ import re
 import pytest
 
 from citizen_bot.importers.model import Options
-from citizen_bot.importers.price_table import read_prices
+from citizen_bot.importers.prices import read_prices
 from citizen_bot.importers.results import read_results
 from tests.support.command import citizen_bot
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from citizen_bot.core.errors import InputError
 from citizen_bot.importers import table
-from citizen_bot.importers.amounts import amounts
 from citizen_bot.importers.model import Options
 from citizen_bot.importers.results import read_results
+from citizen_bot.importers.table import read_amounts
 from tests.support.command import citizen_bot
 from tests.support.plans import write_experiment
 
@@ -175,7 +175,7 @@ def test_what_csv_writes_is_read_back(write, rows, separator):
 @given(st.lists(st.integers(0, 10**10), min_size=1), st.sampled_from([",.", ".,", " ,", "'."]))
 def test_amounts_are_read_under_any_marks(cents, marks):
     cells = [f"{n / 100:,.2f}".translate(str.maketrans(",.", marks)) for n in cents]
-    values = amounts(table.Table("t.csv", {"n": cells}, list(range(len(cells)))), "n")
+    values = read_amounts(table.Table("t.csv", {"n": cells}, list(range(len(cells)))), "n")
     assert values.tolist() == [n / 100 for n in cents]
 
 
@@ -192,9 +192,9 @@ def test_token_counts_with_thousands(cells, expected):
     counts = table.Table("t.csv", {"n": cells}, [2, 3])
     if expected is None:
         with pytest.raises(InputError, match="two readings"):
-            amounts(counts, "n", whole=True)
+            read_amounts(counts, "n", whole=True)
     else:
-        assert amounts(counts, "n", whole=True)[0] == expected
+        assert read_amounts(counts, "n", whole=True)[0] == expected
 
 
 @SHARES_A_FOLDER

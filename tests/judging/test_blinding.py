@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from citizen_bot.bundle.blinding import MASK, Blinder, is_masked_copy
-from citizen_bot.bundle.questions import decision
+from citizen_bot.judging.plan_checks import judge_findings
+from citizen_bot.judging.questions import MASK, Blinder, is_masked_copy, parse_decision
+from citizen_bot.judging.review import shares_family
 from citizen_bot.plan.document import parse_plan
-from citizen_bot.plan.judge import judge_findings, shares_family
-from citizen_bot.plan.vendor import ModelSpec
+from citizen_bot.providers.model import ModelSpec
 from tests.support.judging import judge_settings
 from tests.support.plans import plan_text
 
@@ -63,7 +63,7 @@ def test_a_changed_answer_is_no_masked_copy(shown):
     ],
 )
 def test_a_verdict_is_the_last_lines_one_word(reply, expected):
-    assert decision("verdict", reply) is expected
+    assert parse_decision("verdict", reply) is expected
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import itertools
 
-from citizen_bot.demo.scripted import ScriptedModel, Turn
+from citizen_bot.demo.scripted_model import ScriptedModel, Turn
 from citizen_bot.verifier.verify import verify
 from tests.support.experiment import Experiment, solves
 from tests.support.judging import JUDGE_MODEL, REASON, judge_settings, labelled, scripted_judge

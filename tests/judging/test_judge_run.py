@@ -2,10 +2,10 @@ import itertools
 
 import pytest
 
-from citizen_bot.bundle.judgments import spent_on_judging
-from citizen_bot.demo.scripted import Turn
-from citizen_bot.gateway.purse import Purse
-from citizen_bot.run import judging
+from citizen_bot.demo.scripted_model import Turn
+from citizen_bot.gateway.budget import CampaignBudget
+from citizen_bot.judging import run
+from citizen_bot.judging.judgments import spent_on_judging
 from citizen_bot.run.scheduler import StopSignals
 from citizen_bot.verifier.verify import verify
 from tests.support.faults import Fail
@@ -38,7 +38,7 @@ def numbered(slot):
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(judging, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(run, "RETRY_SECONDS", (0, 0))
 
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
@@ -64,13 +64,13 @@ def test_the_order_follows_the_seed_and_not_the_schedule(tmp_path):
 
 
 def test_its_cost_is_inside_the_budget_and_outside_the_arms(tmp_path):
-    run, purse = small_run(tmp_path), Purse(100)
-    run.judge(purse=purse)
+    run, campaign_budget = small_run(tmp_path), CampaignBudget(100)
+    run.judge(campaign_budget=campaign_budget)
     price = run.plan.prices.models[JUDGE_MODEL]
     billed = sum(price.cost(each.usage) for each in run.model.served)
     verification = verify(run.bundle())
     spent = spent_on_judging(run.run_dir(1), run.plan.prices)
-    assert [purse.spent_usd, spent, verification.judging.cost_high_usd] == [
+    assert [campaign_budget.spent_usd, spent, verification.judging.cost_high_usd] == [
         pytest.approx(billed)
     ] * 3
     assert [arm.cost_usd for arm in verification.analysis.arms.values()] == [
@@ -95,7 +95,7 @@ def test_a_resume_asks_only_what_is_open(tmp_path):
 
 def test_judging_stops_at_the_budget_and_the_bundle_says_so(tmp_path):
     run = small_run(tmp_path)
-    assert run.judge(purse=Purse(0.01))[0].reason == "budget"
+    assert run.judge(campaign_budget=CampaignBudget(0.01))[0].reason == "budget"
     verification = verify(run.bundle())
     assert (verification.valid, verification.verdict, run.model.served) == (True, None, [])
     assert "14 of its questions still open" in verification.judging.reason

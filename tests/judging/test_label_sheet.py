@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from citizen_bot.bundle.questions import Case
 from citizen_bot.core.errors import InputError
-from citizen_bot.importers.label_sheet import read_labels, sheet_bytes
+from citizen_bot.judging.labelling import read_labels, sheet_bytes
+from citizen_bot.judging.questions import JudgedAnswer
 
 IDS = ["answer-1", "answer-2"]
 
 
 def rows_of(answer):
-    text = sheet_bytes("A rubric.", {IDS[0]: Case("A task.", answer)}).decode("utf-8-sig")
+    text = sheet_bytes("A rubric.", {IDS[0]: JudgedAnswer("A task.", answer)}).decode("utf-8-sig")
     return list(csv.reader(io.StringIO(text, newline="")))
 
 
@@ -31,7 +31,7 @@ def test_a_long_answer_runs_on_in_cells_that_a_spreadsheet_can_hold():
 @given(st.lists(st.text(), min_size=2, max_size=2))
 def test_labels_come_back_whatever_the_answers_hold(tmp_path_factory, answers):
     data = sheet_bytes(
-        "id,label", {i: Case("A task.", a) for i, a in zip(IDS, answers, strict=True)}
+        "id,label", {i: JudgedAnswer("A task.", a) for i, a in zip(IDS, answers, strict=True)}
     )
     path = tmp_path_factory.mktemp("sheet") / "labels.csv"
     path.write_bytes(data.replace(b'1","",', b'1","pass",', 1).replace(b'2","",', b'2","fail",', 1))

@@ -6,15 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from citizen_bot.core.errors import InputError
-from citizen_bot.plan.check import check_document
 from citizen_bot.plan.document import (
+    SECTIONS,
     frozen_part,
     parse_draft,
     parse_plan,
     read_plan,
     repository_root,
 )
-from citizen_bot.plan.layout import SECTIONS
+from citizen_bot.plan_checks.review import check_document
 from tests.support.plans import plan_text
 
 TEXT = plan_text()

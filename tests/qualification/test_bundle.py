@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from citizen_bot import check_profile, verify
-from citizen_bot.plan.source_page import SourceText
-from citizen_bot.qualification.prompt import sealed_answer
+from citizen_bot.qualification.pages import SourceText
+from citizen_bot.qualification.rendering import sealed_answer
 from tests.support import forger as forge
 from tests.support.command import citizen_bot
 from tests.support.observations import case, reasons, result

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from citizen_bot.core.errors import InputError
 from citizen_bot.qualification import observations
 from citizen_bot.qualification.settings import JEV
-from citizen_bot.report.wording.qualification import report_page
+from citizen_bot.qualification.wording import report_page
 from tests.support.command import citizen_bot
 from tests.support.forger import put
 from tests.support.observations import WORKLOAD, Campaign, case

@@ -17,11 +17,11 @@ import pytest
 from citizen_bot import check_profile, verify
 from citizen_bot.core.prices import Usage
 from citizen_bot.demo import qualification as example
-from citizen_bot.demo.qualification_dataset import generated_cases
-from citizen_bot.demo.scripted import Turn
-from citizen_bot.plan.pin import pin
-from citizen_bot.plan.selector import MIN_GROUPS
-from citizen_bot.qualification.values import WORKLOAD
+from citizen_bot.demo.qualification import generated_cases
+from citizen_bot.demo.scripted_model import Turn
+from citizen_bot.drafting.pin import pin
+from citizen_bot.qualification.figures import WORKLOAD
+from citizen_bot.qualification.model import MIN_GROUPS
 from tests.support.command import citizen_bot
 from tests.support.faults import Fail, FaultyModel
 from tests.support.observations import case
@@ -292,7 +292,7 @@ def test_a_copy_of_the_dataset_in_a_component_is_refused(study):
 def test_the_demo_command(engine, tmp_path, monkeypatch):
     """On one short log: the whole dataset has its test above."""
     one = generated_cases()[2:3]
-    monkeypatch.setattr("citizen_bot.demo.qualification_dataset.generated_cases", lambda: one)
+    monkeypatch.setattr("citizen_bot.demo.qualification.generated_cases", lambda: one)
     ran = citizen_bot("demo", "--qualification", "--out", tmp_path)
     assert (ran.code, "Exploratory" in ran.out) == (0, True)
     [bundle] = (tmp_path / "bundles").iterdir()

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from citizen_bot.core.errors import InputError
-from citizen_bot.demo.qualification_dataset import write_dataset
-from citizen_bot.plan.dataset import load_dataset
+from citizen_bot.demo.qualification import write_dataset
+from citizen_bot.qualification.dataset import load_dataset
 from tests.support.forger import put
 from tests.support.observations import case
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from citizen_bot import check_profile
-from citizen_bot.plan.dataset import canonical_sha256
-from citizen_bot.qualification.gates import evaluate, first_failure
+from citizen_bot.qualification.dataset import canonical_sha256
+from citizen_bot.qualification.gates import evaluate_gates, first_failure
 from citizen_bot.qualification.profile import profile_of
 from citizen_bot.qualification.settings import JEV
 from tests.support.forger import put
@@ -71,7 +71,7 @@ def report():
 
 
 def reason(report, classes=("test_log",)):
-    failure = first_failure(evaluate(report, list(classes), JEV))
+    failure = first_failure(evaluate_gates(report, list(classes), JEV))
     return failure and failure.reason
 
 

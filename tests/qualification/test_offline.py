@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from citizen_bot.demo.qualification_dataset import generated_cases, write_dataset
+from citizen_bot.demo.qualification import generated_cases, write_dataset
 from tests.support.command import citizen_bot
 from tests.support.observations import NOISE, case
 

@@ -4,10 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from citizen_bot.plan.source_page import SourceText
-from citizen_bot.qualification.records import CUTTERS, record_starts
+from citizen_bot.qualification.pages import SourceText
 from citizen_bot.qualification.rendering import local_control
-from citizen_bot.qualification.segments import segments
+from citizen_bot.qualification.segments import CUTTERS, record_starts, segments
 from citizen_bot.qualification.settings import JEV
 from tests.support.observations import NOISE, page_of
 

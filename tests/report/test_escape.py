@@ -8,8 +8,8 @@ from markdown_it import MarkdownIt
 
 from citizen_bot.core.findings import Finding
 from citizen_bot.report.escape import one_line, terminal_safe
+from citizen_bot.report.markdown import to_markdown
 from citizen_bot.report.page import Bullets, Headline, Page, Paragraph, Table, link, prose, say
-from citizen_bot.report.render.markdown import to_markdown
 from citizen_bot.report.terminal import show, show_findings
 
 PIECES = [

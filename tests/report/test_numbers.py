@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from citizen_bot.report import numbers
+from citizen_bot.report.charts import text_chart
 from citizen_bot.report.page import Chart, Gauge
-from citizen_bot.report.render.text_chart import text_chart
-from citizen_bot.report.wording.intervals import DIFFERENCE, RATIO, level, shown
+from citizen_bot.report.wording.verdict import DIFFERENCE, RATIO, format_interval, level
 from citizen_bot.rules.model import Interval
 
 
@@ -22,12 +22,12 @@ from citizen_bot.rules.model import Interval
     ],
 )
 def test_bounds_are_rounded_outwards_with_more_digits_near_the_threshold(low, high, expected):
-    assert shown(Interval(estimate=0.9, low=low, high=high), RATIO).range == expected
+    assert format_interval(Interval(estimate=0.9, low=low, high=high), RATIO).range == expected
 
 
 @given(st.floats(-0.01, 0.01).map(lambda offset: round(offset - 0.125, 9)))
 def test_a_printed_bound_is_on_the_same_side_of_the_margin_as_the_real_one(low):
-    written = shown(Interval(estimate=0, low=low, high=0.1), DIFFERENCE, -0.125).low
+    written = format_interval(Interval(estimate=0, low=low, high=0.1), DIFFERENCE, -0.125).low
     printed = float(written.replace("−", "-"))
     assert printed <= low + 1e-9
     assert (printed > -0.125) == (low > -0.125)

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from citizen_bot.report.terminal import show_analysis
-from citizen_bot.rules.adhoc import analyze
+from citizen_bot.rules.analyze import analyze
 from citizen_bot.rules.field import FieldOptions
 from tests.support.command import citizen_bot
 from tests.support.snapshots import assert_snapshot

@@ -1,7 +1,7 @@
 import pytest
 
 from citizen_bot.core.errors import InputError
-from citizen_bot.rules.decide import Judged, decide
+from citizen_bot.rules.decide import JudgeOutcomes, decide
 from citizen_bot.rules.model import Analysis
 from citizen_bot.rules.non_claims import non_claims
 from tests.support.campaigns import manifest_of, plan_of, priced, rows_of
@@ -139,10 +139,12 @@ def test_a_judge_can_only_take_passes_away_and_must_count():
     plan = plan_of(judge=judge | {"kappa_floor": 0.6})
     rows = rows_of(plan, TASKS, with_fields(lambda task, trial: task + trial == 1, passed=False))
     approved = {row.position: row.arm != "bare" or row.trial > 1 for row in rows}
-    analysis = decide(plan, TASKS, rows, Judged(approved, None))
+    analysis = decide(plan, TASKS, rows, JudgeOutcomes(approved, None))
     assert (analysis.arms["bare"].passes, analysis.arms["candidate"].passes) == (120, 149)
     assert analysis.verdict == "supported"
-    assert withheld(decide(plan, TASKS, rows, Judged(approved, "Kappa is low."))) == ["judge"]
+    assert withheld(decide(plan, TASKS, rows, JudgeOutcomes(approved, "Kappa is low."))) == [
+        "judge"
+    ]
     assert withheld(decide(plan, TASKS, rows)) == ["judge"]
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from citizen_bot import verify
 from citizen_bot.core.prices import Usage
-from citizen_bot.demo.scripted import Call, ScriptedModel, Turn
+from citizen_bot.demo.scripted_model import Call, ScriptedModel, Turn
 from tests.support.campaigns import TWO_BY_TWO
 from tests.support.experiment import SOLVE, Experiment
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from citizen_bot.core.errors import InputError
-from citizen_bot.rules.adhoc import analyze, analyze_columns
+from citizen_bot.rules.analyze import analyze, analyze_columns
 from citizen_bot.rules.field import FieldOptions
 
 EVERY_CHECK = FieldOptions(period="week", covariate="before", triggered="used")

@@ -4,11 +4,10 @@ import pytest
 
 from benchmarks.populations import FAMILIES
 from citizen_bot.core.errors import InputError
-from citizen_bot.plan.design import design_findings
-from citizen_bot.rules.adhoc import analyze
-from citizen_bot.rules.forecast import family_of
-from citizen_bot.rules.power import plan_power
-from citizen_bot.rules.power_check import power_findings, suggest_looks
+from citizen_bot.plan_checks.design import design_findings
+from citizen_bot.plan_checks.power import power_findings, suggest_looks
+from citizen_bot.rules.analyze import analyze
+from citizen_bot.rules.power import plan_power, population_of
 from tests.support.campaigns import (
     TWO_BY_TWO,
     document_of,
@@ -32,7 +31,7 @@ def findings(tasks=80, long=10, **front_matter):
 
 
 def test_predicted_power_is_that_of_campaigns_drawn_another_way(small):
-    family, rng = family_of(small.assumptions), random.Random(0)
+    family, rng = population_of(small.assumptions), random.Random(0)
     verdicts = [analyze(mappings_of(drawn(family, 0.85, 60, 5, rng))).verdict for _ in range(300)]
     assert verdicts.count("supported") / 300 == pytest.approx(small.planned.power, abs=0.06)
     assert small.planned.power <= min(small.ratio_power, small.difference_power)

@@ -7,10 +7,10 @@ import shutil
 import pytest
 
 from citizen_bot import verify
-from citizen_bot.bundle import listing, pieces
+from citizen_bot.bundle import index, split_files
 from citizen_bot.bundle.read import open_bundle
 from citizen_bot.bundle.record import Output
-from citizen_bot.bundle.records import record_name
+from citizen_bot.bundle.record_reader import record_name
 from citizen_bot.core.errors import CheckFailedError, InputError
 from citizen_bot.core.files import write_model
 from citizen_bot.core.redaction import Redactor, secret_values
@@ -91,10 +91,11 @@ def test_a_killed_run_is_published_with_its_open_attempt_and_that_cost(tmp_path)
 def test_fault_7_a_resumed_run_totals_the_trials_of_both_starts(tmp_path):
     run = MadeUpRun(tmp_path, tasks=2, trials=1)
     [folder] = run.write(lambda _: Attempt(), attempts=3)
-    resume = run.ticket.starts[0].model_copy(update={"number": 2, "kind": "resume"})
+    resume = run.authorization.starts[0].model_copy(update={"number": 2, "kind": "resume"})
     resumed = shutil.copytree(folder, tmp_path / "resumed")
     write_model(
-        resumed / "run.json", run.ticket.model_copy(update={"starts": (*run.ticket.starts, resume)})
+        resumed / "run.json",
+        run.authorization.model_copy(update={"starts": (*run.authorization.starts, resume)}),
     )
     start, *rest = run.entries(run.slots[3], Attempt())
     write_record(resumed / record_name(4), [start.model_copy(update={"start": 2}), *rest])
@@ -155,8 +156,8 @@ def test_a_failure_midway_leaves_no_bundle_and_the_run_whole(tmp_path, monkeypat
 
 
 def test_a_file_past_the_limit_is_kept_in_pieces_and_verifies(tmp_path, monkeypatch):
-    for module in (pieces, listing):
-        monkeypatch.setattr(module, "PIECE_BYTES", 10_000)
+    for module in (split_files, index):
+        monkeypatch.setattr(module, "PART_BYTES", 10_000)
     noise = random.Random(0).randbytes(20_000).hex()
 
     path = build_bundle(tmp_path, tasks=4, trials=3, attempt=lambda _: Attempt(output=noise))

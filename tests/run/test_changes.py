@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from citizen_bot.bundle.record import Changes
-from citizen_bot.demo.scripted import ScriptedModel, Turn
+from citizen_bot.demo.scripted_model import ScriptedModel, Turn
 from citizen_bot.run.assemble import write_index
 from tests.support.command import citizen_bot
 from tests.support.places import ROOT

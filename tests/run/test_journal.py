@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from citizen_bot.bundle.record import Exit, Finish, Output, Request, Running, Start
-from citizen_bot.bundle.records import read_record, record_name
+from citizen_bot.bundle.record_reader import read_record, record_name
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.redaction import Redactor
 from citizen_bot.run.journal import RecordWriter, close_interrupted, locked

@@ -8,7 +8,7 @@ import pytest
 
 from citizen_bot import verify
 from citizen_bot.core.prices import Usage
-from citizen_bot.demo.scripted import Call, ScriptedModel, Turn
+from citizen_bot.demo.scripted_model import Call, ScriptedModel, Turn
 from tests.support.experiment import SOLVE, Experiment, rows_of, solves
 from tests.support.faults import PATIENCE, Cut, Fail, FaultyModel, Hold
 from tests.support.kills import kill_and_resume

@@ -7,7 +7,7 @@ import pytest
 
 from citizen_bot.bundle.record import Check, Launch, LaunchFailed, Output, Refusal, Reply, Running
 from citizen_bot.bundle.reward import RewardError
-from citizen_bot.demo.scripted import Turn
+from citizen_bot.demo.scripted_model import Turn
 from citizen_bot.plan.schedule import Slot
 from citizen_bot.run.trial import Preparation, run_unchecked
 from citizen_bot.sandbox.containers import ContainerManager

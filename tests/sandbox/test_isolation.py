@@ -10,7 +10,7 @@ import pytest
 
 from citizen_bot.agents.adapter import PORTS
 from citizen_bot.bundle.record import Output
-from citizen_bot.demo.scripted import ScriptedModel, Turn
+from citizen_bot.demo.scripted_model import ScriptedModel, Turn
 from tests.support.trials import (
     CALL_MODEL,
     KEY,

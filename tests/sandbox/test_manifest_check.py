@@ -11,8 +11,8 @@ from citizen_bot.bundle.manifest import (
     TaskImage,
     join_manifests,
     listing_digest,
+    manifest_findings,
 )
-from citizen_bot.bundle.manifest_check import manifest_findings
 from citizen_bot.core.errors import CheckFailedError
 from citizen_bot.core.hashing import digest
 from citizen_bot.plan.document import parse_plan

@@ -8,10 +8,9 @@ from statsmodels.sandbox.regression.gmm import IV2SLS
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from citizen_bot.stats.clustering import variance_components
-from citizen_bot.stats.holm import holm_adjusted, holm_tails
-from citizen_bot.stats.linear import complier_effect, cuped, mean_difference
-from citizen_bot.stats.proportion import sample_ratio_p, wilson
+from citizen_bot.stats.descriptive import sample_ratio_p, variance_components, wilson
+from citizen_bot.stats.paired import holm_adjusted, holm_tails
+from citizen_bot.stats.unpaired import complier_effect, cuped, mean_difference
 
 
 @given(st.integers(0, 500), st.integers(0, 500))

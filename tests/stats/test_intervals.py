@@ -7,11 +7,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.populations import FAMILIES
-from citizen_bot.stats.bootstrap import percentile_intervals, resample_counts
-from citizen_bot.stats.bounded import bounded_interval, tasks_for_a_tie
-from citizen_bot.stats.evidence import Evidence
-from citizen_bot.stats.ratio import fit_ratio
-from citizen_bot.stats.simulate import simulate
+from citizen_bot.stats.paired import (
+    PairedFit,
+    bounded_interval,
+    fit_ratio,
+    percentile_intervals,
+    resample_counts,
+    tasks_for_a_tie,
+)
+from citizen_bot.stats.simulation import simulate
 
 
 def campaigns(family, ratio, count, tasks):
@@ -99,7 +103,7 @@ def test_false_support_is_rare_at_both_nulls(name):
     family = FAMILIES[name]
     harmful = family if family.broken else family.with_difference(-0.125)
     for drawn in (campaigns(family, 1, 4000, 40), campaigns(harmful, 0.5, 4000, 40)):
-        assert Evidence(*drawn, 0.125).supported().mean() <= 0.035
+        assert PairedFit(*drawn, 0.125).supported().mean() <= 0.035
 
 
 def test_the_simulation_has_the_truth_it_is_asked_for():

@@ -1,7 +1,7 @@
 """Front matter for the real agent CLIs, fetched from their makers' packages."""
 
-from citizen_bot.demo.scripted import Call, Turn
-from citizen_bot.plan.draft import agent_settings
+from citizen_bot.demo.scripted_model import Call, Turn
+from citizen_bot.drafting.draft import agent_settings
 from tests.support.experiment import SOLVE
 
 

@@ -103,9 +103,11 @@ def oversize(forger):
 
 
 def merge_late(forger):
-    with forger.json("run.json") as ticket:
+    with forger.json("run.json") as authorization:
         late = "2027-01-03T00:00:00Z"
-        ticket["registration"]["merged_at"] = ticket["registration"]["answer"]["merged_at"] = late
+        authorization["registration"]["merged_at"] = authorization["registration"]["answer"][
+            "merged_at"
+        ] = late
 
 
 FAILED = {"arm": "candidate", "passed": False}

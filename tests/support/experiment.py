@@ -6,7 +6,7 @@ import signal
 import time
 from typing import NamedTuple
 
-from citizen_bot.demo.scripted import Call, Turn
+from citizen_bot.demo.scripted_model import Call, Turn
 from citizen_bot.plan.document import read_plan
 from citizen_bot.run.environment import run_id
 from citizen_bot.sandbox.engine import connect

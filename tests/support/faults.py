@@ -3,8 +3,8 @@
 import threading
 from typing import NamedTuple
 
-from citizen_bot.demo import scripted_wire
-from citizen_bot.demo.scripted import ScriptedModel, Turn
+from citizen_bot.demo import scripted_model
+from citizen_bot.demo.scripted_model import ScriptedModel, Turn
 
 PATIENCE = 120  # Seconds. Only a failing test waits this long.
 
@@ -58,12 +58,12 @@ class FaultyModel(ScriptedModel):
 
 def _cut(handler, served, after):
     def first_events():
-        yield from scripted_wire.events(served)[:after]
+        yield from scripted_model.events(served)[:after]
         raise ConnectionAbortedError
 
     if served.conversation.body.get("stream"):
         handler.send_stream(first_events())
-    body = scripted_wire.whole(served)
+    body = scripted_model.whole(served)
     handler.send_body(200, body[: len(body) // 2], {"content-length": str(len(body))})
     raise ConnectionAbortedError
 
@@ -75,7 +75,7 @@ def _hold(handler, served, hold):
         assert hold.release.wait(PATIENCE), "The held reply was never released."
 
     def held_events():
-        events = scripted_wire.events(served)
+        events = scripted_model.events(served)
         yield from events[: hold.after]
         wait()
         yield from events[hold.after :]

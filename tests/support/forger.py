@@ -5,7 +5,7 @@ import json
 import shutil
 from contextlib import contextmanager
 
-from citizen_bot.bundle.records import record_name
+from citizen_bot.bundle.record_reader import record_name
 from citizen_bot.run.assemble import write_derived, write_index
 
 DERIVED = ("rows.jsonl", "figures.json", "report.md")

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from citizen_bot.bundle.charge import charge
-from citizen_bot.gateway.client import connection_to
+from citizen_bot.gateway.budget import CampaignBudget
 from citizen_bot.gateway.keys import Route
-from citizen_bot.gateway.purse import Purse
+from citizen_bot.gateway.proxy import connection_to
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.plan.model import Plan
 from tests.support.faults import FaultyModel
@@ -61,13 +61,13 @@ class Trial:
     def __init__(self, rig):
         self.rig = rig
         self.entries = []
-        self.gate = None
+        self.proxy = None
 
     def send(self, text="Hello", *, path=None, raw=None, headers=None, method="POST", **fields):
         """The connection, with the request sent and the response still to be read."""
         protocol = self.rig.protocol
         body = raw or json.dumps(request_body(protocol, text, **fields))
-        connection = connection_to(self.gate, "agent")
+        connection = connection_to(self.proxy, "agent")
         connection.request(method, path or PATHS[protocol], body, headers or {})
         return connection
 
@@ -93,22 +93,22 @@ class Rig(NamedTuple):
     plan: Plan
     model: FaultyModel
     gateway: Gateway
-    purse: Purse
+    campaign_budget: CampaignBudget
 
     @contextmanager
     def trial(self, marker=None, append=None):
         trial = Trial(self)
-        with self.gateway.trial(append or trial.entries.append, marker) as trial.gate:
+        with self.gateway.trial(append or trial.entries.append, marker) as trial.proxy:
             yield trial
 
 
 @contextmanager
-def rig(script, protocol="messages", *, purse=None, api=None, root=None, **changes):
-    plan, purse = gateway_plan(**changes), purse or Purse(100)
+def rig(script, protocol="messages", *, campaign_budget=None, api=None, root=None, **changes):
+    plan, campaign_budget = gateway_plan(**changes), campaign_budget or CampaignBudget(100)
     with FaultyModel(script) as model:
         route = Route("anthropic" if protocol == "messages" else "openai", api or model.url, KEY)
-        with Gateway(plan, {"agent": route}, purse, root) as gateway:
-            yield Rig(protocol, plan, model, gateway, purse)
+        with Gateway(plan, {"agent": route}, campaign_budget, root) as gateway:
+            yield Rig(protocol, plan, model, gateway, campaign_budget)
 
 
 @contextmanager

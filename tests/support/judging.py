@@ -6,13 +6,13 @@ import random
 from contextlib import contextmanager
 
 from citizen_bot.core.redaction import Redactor
-from citizen_bot.demo.scripted import Turn
+from citizen_bot.demo.scripted_model import Turn
+from citizen_bot.gateway.budget import CampaignBudget
 from citizen_bot.gateway.keys import Route
-from citizen_bot.gateway.purse import Purse
 from citizen_bot.gateway.server import Gateway
+from citizen_bot.judging.run import judge_shard
 from citizen_bot.run.assemble import assemble
 from citizen_bot.run.folder import RunFolder
-from citizen_bot.run.judging import judge_shard
 from citizen_bot.run.scheduler import StopSignals
 from tests.support.command import citizen_bot
 from tests.support.faults import FaultyModel
@@ -88,21 +88,21 @@ class JudgedRun(MadeUpRun):
         )
 
     @contextmanager
-    def _gateway(self, script, purse):
+    def _gateway(self, script, campaign_budget):
         with FaultyModel(script) as self.model:
             routes = {"judge": Route(self.plan.judge.model.provider, self.model.url, KEY)}
-            with Gateway(self.plan, routes, purse or Purse(100)) as gateway:
+            with Gateway(self.plan, routes, campaign_budget or CampaignBudget(100)) as gateway:
                 yield gateway
 
-    def judge(self, script=None, purse=None, signals=None):
+    def judge(self, script=None, campaign_budget=None, signals=None):
         """How each shard's judging ended."""
-        with self._gateway(script or scripted_judge(), purse) as gateway:
+        with self._gateway(script or scripted_judge(), campaign_budget) as gateway:
             return [
                 self._judge(n + 1, gateway, signals or StopSignals()) for n in range(self.shards)
             ]
 
     def _judge(self, shard, gateway, signals):
-        folder = RunFolder(self.run_dir(shard), self.document, self.ticket, shard)
+        folder = RunFolder(self.run_dir(shard), self.document, self.authorization, shard)
         slots = [slot for slot in self.slots if self.shard_of[slot.task] == shard]
         return judge_shard(folder, slots, self.root, gateway, Redactor([KEY]), signals)
 

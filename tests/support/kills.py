@@ -7,8 +7,8 @@ from collections import Counter
 from citizen_bot import verify
 from citizen_bot.bundle.charge import charge
 from citizen_bot.bundle.record import Reply, Request, Running
-from citizen_bot.bundle.records import read_record
-from citizen_bot.demo.scripted import ScriptedModel
+from citizen_bot.bundle.record_reader import read_record
+from citizen_bot.demo.scripted_model import ScriptedModel
 from citizen_bot.plan.document import read_plan
 from tests.support.experiment import Experiment, end, solves, wait_until
 

@@ -2,14 +2,12 @@
 
 import json
 
-from citizen_bot.bundle.observed import Span
-from citizen_bot.demo.qualification_dataset import write_dataset
-from citizen_bot.plan.dataset import canonical_sha256, load_dataset
+from citizen_bot.demo.qualification import write_dataset
 from citizen_bot.plan.schedule import rotation
-from citizen_bot.plan.selector import ARMS
-from citizen_bot.plan.source_page import SourcePage, fitting
-from citizen_bot.qualification.collect import collect
-from citizen_bot.qualification.offline import tool_response
+from citizen_bot.qualification.collect import collect, tool_response
+from citizen_bot.qualification.dataset import canonical_sha256, load_dataset
+from citizen_bot.qualification.model import ARMS, Span
+from citizen_bot.qualification.pages import SourcePage, lines_that_fit
 from citizen_bot.qualification.rendering import control_spans
 from citizen_bot.qualification.settings import JEV
 
@@ -63,7 +61,7 @@ def as_noise(page, source_class):
 
 
 def page_of(source, start=1, max_lines=1000, lines=None):
-    shown = fitting(lines or source.lines, start, max_lines, 65536)
+    shown = lines_that_fit(lines or source.lines, start, max_lines, 65536)
     return SourcePage(source, start, shown, max_lines, 65536)
 
 

@@ -8,9 +8,9 @@ import json
 from pathlib import Path
 
 from citizen_bot.core.git import git
-from citizen_bot.plan.layout import SECTIONS
-from citizen_bot.plan.pin import pin
-from citizen_bot.plan.yaml_edit import block
+from citizen_bot.drafting.pin import pin
+from citizen_bot.plan.document import SECTIONS
+from citizen_bot.plan.yaml_tree import yaml_block
 
 NAME = "2027-01-01-example"
 MODEL = "scripted-model-001"
@@ -73,7 +73,7 @@ def plan_text(*, log="None.", **front_matter):
             "models": models,
         }
     given = {key: value for key, value in values.items() if value is not None}
-    settings = "\n".join(block(json.loads(json.dumps(given, default=str))))
+    settings = "\n".join(yaml_block(json.loads(json.dumps(given, default=str))))
     prose = "".join(f"## {name}\n\nThe {name.lower()} of this example.\n\n" for name in SECTIONS)
     return f"---\n{settings}\n---\n\n# An example\n\n{prose}## Deviation log\n\n{log}\n"
 

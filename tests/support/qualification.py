@@ -4,16 +4,15 @@ from datetime import timedelta
 
 from citizen_bot.bundle import record as entry
 from citizen_bot.bundle.audit import Audit
-from citizen_bot.bundle.observed import Material, Observed
 from citizen_bot.core.prices import Usage
-from citizen_bot.demo.qualification_dataset import write_dataset
-from citizen_bot.plan.dataset_place import dataset_of
-from citizen_bot.plan.source_page import first_page
-from citizen_bot.qualification.prompt import sealed_answer
-from citizen_bot.qualification.rendering import render
+from citizen_bot.demo.qualification import write_dataset
+from citizen_bot.qualification.dataset import dataset_of
+from citizen_bot.qualification.model import Material, Observed
+from citizen_bot.qualification.pages import first_page
+from citizen_bot.qualification.rendering import render, sealed_answer
+from citizen_bot.qualification.seals import without_text
 from citizen_bot.qualification.settings import settings_of
 from citizen_bot.run.assemble import assemble
-from citizen_bot.run.qualification.privacy import without_text
 from tests.support.observations import as_noise, case
 from tests.support.plans import DIGEST, write_experiment
 from tests.support.runs import Attempt, MadeUpRun

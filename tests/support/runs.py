@@ -11,8 +11,8 @@ from citizen_bot.bundle import record as entry
 from citizen_bot.bundle.ancestry import collect
 from citizen_bot.bundle.audit import Audit, TaskAudit
 from citizen_bot.bundle.manifest import ArmManifest, File, Installed, Manifests, TaskImage
-from citizen_bot.bundle.records import record_name
-from citizen_bot.bundle.run import CampaignStart, Registration, Stop, Ticket
+from citizen_bot.bundle.record_reader import record_name
+from citizen_bot.bundle.run import CampaignStart, Registration, RunAuthorization, Stop
 from citizen_bot.core.files import write_model
 from citizen_bot.core.git import git
 from citizen_bot.core.hashing import file_digest
@@ -123,7 +123,7 @@ class MadeUpRun:
         self.shard_of = shard_of(self.plan, self.tasks.names, shards)
         self.manifests = self._manifests()
         self.arm_digests = {name: arm.digest for name, arm in self.manifests.arms.items()}
-        self.ticket = self._ticket()
+        self.authorization = self._ticket()
         self.folder = self.root / ".citizen-bot" / "runs" / self.document.name
 
     def run_dir(self, shard):
@@ -137,7 +137,7 @@ class MadeUpRun:
         reason = stop or ("complete" if attempts is None else "interrupted")
         for shard in range(1, self.shards + 1):
             folder = self.run_dir(shard)
-            write_model(folder / "run.json", self.ticket)
+            write_model(folder / "run.json", self.authorization)
             write_model(folder / "tasks.json", self.tasks)
             write_model(folder / "manifests.json", self.manifests)
             write_model(folder / "audit.json", self._audit(shard))
@@ -225,7 +225,7 @@ class MadeUpRun:
             commit=registration and git(self.root, "rev-parse", "HEAD"),
             budgets_usd=[self.document.campaign_usd / self.shards] * self.shards,
         )
-        return Ticket(
+        return RunAuthorization(
             tool_version=__version__,
             plan_path=self.document.path,
             exploratory=self.exploratory,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from citizen_bot.bundle.record import Check, Exit, FileChange, Output
 from citizen_bot.bundle.reward import reward_of
+from citizen_bot.gateway.budget import CampaignBudget
 from citizen_bot.gateway.keys import bind_key
-from citizen_bot.gateway.purse import Purse
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.plan.document import read_plan
 from citizen_bot.plan.model import Reward
@@ -65,7 +65,7 @@ def environment_for(plan_path, run_id=None, *, audited=False):
 def gateway_for(run):
     spec = run.plan.model
     route = bind_key(spec, "agent", {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": spec.api})
-    return Gateway(run.plan, {"agent": route}, Purse(100, 0))
+    return Gateway(run.plan, {"agent": route}, CampaignBudget(100, 0))
 
 
 class Trial(NamedTuple):

@@ -3,8 +3,7 @@
 import re
 
 from citizen_bot import verify
-from citizen_bot.verifier.integrity import STATEMENTS
-from citizen_bot.verifier.items import CHECKS
+from citizen_bot.verifier.verify import _INTEGRITY_STATEMENTS, CHECKS
 from tests.support.places import ROOT
 
 
@@ -18,7 +17,9 @@ def test_the_manual_lists_every_check_with_how_it_is_known():
     }
     made = {rule.slug: rule.basis for rules in CHECKS.values() for rule in rules}
 
-    assert listed == made | dict.fromkeys(STATEMENTS, "recomputed") | {"online": "github"}
+    assert listed == made | dict.fromkeys(_INTEGRITY_STATEMENTS, "recomputed") | {
+        "online": "github"
+    }
 
 
 def test_bundles_published_earlier_still_verify():

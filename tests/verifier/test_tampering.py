@@ -5,8 +5,7 @@ import json
 import pytest
 
 from citizen_bot import verify
-from citizen_bot.verifier.integrity import STATEMENTS
-from citizen_bot.verifier.items import CHECKS
+from citizen_bot.verifier.verify import _INTEGRITY_STATEMENTS, CHECKS
 from tests.support.breakages import BASE, BREAKAGES, DERIVED, HASHES, RAW
 from tests.support.bundles import build_bundle
 from tests.support.command import citizen_bot
@@ -65,7 +64,7 @@ def test_the_table_is_large_and_mostly_covers_its_traces():
 def test_every_check_has_a_case_in_which_it_fails():
     """Items 1 and 8 have test files of their own."""
     rules = {(n, rule.slug) for n, rules in CHECKS.items() if n not in (1, 8) for rule in rules}
-    rules |= {(0, slug) for slug in STATEMENTS}
+    rules |= {(0, slug) for slug in _INTEGRITY_STATEMENTS}
     assert rules - {(case.item, case.rule) for case in (*BREAKAGES, *SHORTFALLS)} == set()
 
 

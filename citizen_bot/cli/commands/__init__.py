@@ -1,1 +1,1 @@
-"""One module per command. Each imports its heavy dependencies late, to keep --help quick."""
+"""The commands. Each imports its heavy dependencies late, to keep --help quick."""

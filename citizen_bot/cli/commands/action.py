@@ -47,7 +47,7 @@ def action(
 
                 raise typer.Exit(0 if check(job) else 1)
             case Command.GATE:
-                from citizen_bot.github.action.dispatch import gate
+                from citizen_bot.github.action.gate import gate
 
                 gate(job, plan, shards, exploratory)
             case Command.PUBLISH:
@@ -61,7 +61,7 @@ def action(
 
 
 def _shard_step(command: Command, job: "Job", number: int) -> None:
-    from citizen_bot.bundle.index import TICKET
+    from citizen_bot.bundle.index import AUTHORIZATION
     from citizen_bot.github.action import shard
 
     if command == Command.PREPARE:
@@ -74,7 +74,10 @@ def _shard_step(command: Command, job: "Job", number: int) -> None:
         from citizen_bot.cli import running
 
         folder = shard.run_dir(job, number)
-        ticket = running.read_ticket(folder / TICKET)
-        place, path = (number, len(ticket.starts[-1].budgets_usd)), job.root / ticket.plan_path
-        work = running.checked_shard(path, place, folder, exploratory=ticket.exploratory)
-        running.run_with_ticket(work, ticket, os.environ)
+        authorization = running.read_authorization(folder / AUTHORIZATION)
+        place, path = (
+            (number, len(authorization.starts[-1].budgets_usd)),
+            job.root / authorization.plan_path,
+        )
+        work = running.checked_shard(path, place, folder, exploratory=authorization.exploratory)
+        running.run_with_authorization(work, authorization, os.environ)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from citizen_bot.cli import importing
+from citizen_bot.cli import options
 from citizen_bot.cli.options import Json
 from citizen_bot.core.errors import InputError
 
@@ -47,12 +47,12 @@ Triggered = Annotated[
 @app.command()
 def analyze(
     paths: Paths,
-    control: importing.Control = None,
-    treatment: importing.Treatment = None,
+    control: options.Control = None,
+    treatment: options.Treatment = None,
     margin: Margin = None,
-    column: importing.Columns = None,
-    prices: importing.Prices = None,
-    score: importing.Score = None,
+    column: options.Columns = None,
+    prices: options.Prices = None,
+    score: options.Score = None,
     pass_at: PassAt = 1,
     fail_errored: FailErrored = False,
     split: Split = None,
@@ -63,7 +63,7 @@ def analyze(
     as_json: Json = False,
 ) -> None:
     """Statistics for results made elsewhere. Always exploratory."""
-    from citizen_bot.plan.design import MARGIN
+    from citizen_bot.plan.model import MARGIN
     from citizen_bot.report.terminal import show_analysis
     from citizen_bot.rules.field import FieldOptions
     from citizen_bot.rules.imported import analyze_results
@@ -72,7 +72,7 @@ def analyze(
     scoring = {"score": score, "pass_at": pass_at, "fail_errored": fail_errored}
     extra = [name for name in (period, triggered) if name]
     analysis = analyze_results(
-        importing.load(paths, column, prices, extra=extra, covariate=covariate, **scoring),
+        options.load_results(paths, column, prices, extra=extra, covariate=covariate, **scoring),
         control,
         treatment,
         margin=MARGIN if margin is None else margin,
@@ -87,7 +87,7 @@ def analyze(
 
 def _shares(split: list[str] | None) -> dict[str, float] | None:
     try:
-        shares = importing.pairs("--split", split)
+        shares = options.parse_pairs("--split", split)
         return {arm: float(share.removesuffix("%")) for arm, share in shares.items()} or None
     except ValueError as error:
         raise InputError("--split: write each share as a number, as in control=90.") from error

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from citizen_bot.cli import importing
+from citizen_bot.cli import options
 from citizen_bot.cli.options import Json, PlanPath
 from citizen_bot.core.errors import InputError
 
@@ -30,9 +30,9 @@ def new(
     """Draft a plan, and a starter task if there are no tasks."""
     from os.path import relpath
 
+    from citizen_bot.drafting.draft import write_draft
+    from citizen_bot.drafting.starter_task import write_starter_task
     from citizen_bot.plan.document import repository_root
-    from citizen_bot.plan.draft import write_draft
-    from citizen_bot.tasks.starter import write_starter_task
 
     root = repository_root(Path("plan.md"))
     path = relpath(write_draft(root, name, agent=agent, rule=rule, model=model, tasks=tasks))
@@ -58,9 +58,9 @@ def pin(
     from rich.console import Console
 
     from citizen_bot.core.findings import errors
-    from citizen_bot.plan import pin as pinning
+    from citizen_bot.drafting import pin as pinning
     from citizen_bot.plan.document import repository_root
-    from citizen_bot.plan.schema import dotted
+    from citizen_bot.plan.validation import dotted
     from citizen_bot.report.escape import terminal_safe
     from citizen_bot.report.terminal import show_findings
 
@@ -92,7 +92,7 @@ def check(
 ) -> None:
     """List what to fix, and what merging commits you to."""
     from citizen_bot.plan.document import repository_root
-    from citizen_bot.verifier.plan_review import review_plan
+    from citizen_bot.plan_checks.review import review_plan
 
     review = review_plan(path, repository_root(path), fetch=not offline)
     if as_json:
@@ -112,11 +112,11 @@ def power(
         list[str] | None,
         typer.Option(metavar="[ARM=]PATH", help="A pilot's bundle, or anything `analyze` reads."),
     ] = None,
-    control: importing.Control = None,
-    treatment: importing.Treatment = None,
-    column: importing.Columns = None,
-    prices: importing.Prices = None,
-    score: importing.Score = None,
+    control: options.Control = None,
+    treatment: options.Treatment = None,
+    column: options.Columns = None,
+    prices: options.Prices = None,
+    score: options.Score = None,
     as_json: Json = False,
 ) -> None:
     """Size a plan, from its own assumptions or from a pilot's results."""
@@ -130,7 +130,7 @@ def power(
         raise InputError("Those options describe a pilot's results. Give them with --pilot.")
     document = read_plan(path)
     tasks = task_manifest(document, repository_root(path))
-    results = importing.load(pilot, column, prices, score=score) if pilot else None
+    results = options.load_results(pilot, column, prices, score=score) if pilot else None
     analysis = size_plan(document, tasks, results, control, treatment)
     for note in import_notes(results) if results else ():
         print(terminal_safe(note.message), file=sys.stderr)

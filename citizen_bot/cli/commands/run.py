@@ -1,4 +1,4 @@
-"""citizen-bot run"""
+"""citizen-bot audit, run and bundle"""
 
 import os
 import re
@@ -11,6 +11,45 @@ from citizen_bot.cli.options import PlanPath
 from citizen_bot.core.errors import InputError
 
 app = typer.Typer()
+
+
+@app.command()
+def audit(
+    plan: PlanPath,
+    task: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Audit only this task. May be given again."),
+    ] = None,
+    exclude_failing: Annotated[
+        bool,
+        typer.Option(
+            "--exclude-failing", help="Write the failing tasks into the plan's tasks.exclude."
+        ),
+    ] = False,
+) -> None:
+    """Prove a plan's tasks and arms, with no model call."""
+    from citizen_bot.core.findings import errors
+    from citizen_bot.drafting.pin import exclude_tasks
+    from citizen_bot.report.numbers import count
+    from citizen_bot.report.terminal import show, show_findings
+    from citizen_bot.run.audit_command import audit_plan, exclusion_reasons, page
+
+    result, manifests = audit_plan(plan, task or [], os.environ)
+    show(page(result, manifests))
+    if result.findings:
+        print()
+        show_findings(result.findings)
+    faults = set(errors(result.findings))
+    if result.failed and not exclude_failing:
+        print("\nTo leave the failing tasks out of the plan, add --exclude-failing.")
+    elif result.failed and not task and result.audit.tasks.keys() <= result.failed.keys():
+        print("\nEvery task failed, so none was excluded. Look for a cause that they share.")
+    elif result.failed:
+        exclude_tasks(plan, exclusion_reasons(result))
+        print(f"\nAdded {count(len(result.failed), 'task')} to `tasks.exclude` in {plan}.")
+        faults.difference_update(*result.failed.values())
+    if faults:
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -43,8 +82,34 @@ def run(
         if job.count == 1:
             running.show_bundle(running.bundle_run(job, job.root / "bundles"))
         else:
-            folder = running.shown(job.folders)
+            folder = running.display_path(job.folders)
             print(f"Shard {shard} is done. When all are, run: citizen-bot bundle {folder}")
+
+
+@app.command()
+def bundle(
+    run_dirs: Annotated[
+        list[Path], typer.Argument(metavar="RUN_DIR", help="Shards, or a folder of them.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where it goes. [default: the repository's bundles/]"),
+    ] = None,
+) -> None:
+    """Join the shards of a run, whole or partial, into a bundle."""
+    from citizen_bot.registration.ledger import record_bundle
+    from citizen_bot.report.terminal import show_verification
+    from citizen_bot.run.assemble import assemble, project_root
+    from citizen_bot.verifier.verify import verify
+
+    root = project_root(run_dirs[0])
+    path = assemble(run_dirs, out or root / "bundles")
+    verification = verify(path)
+    show_verification(verification)
+    print(f"The bundle is in {path}")
+    if not verification.valid:
+        raise typer.Exit(1)
+    record_bundle(root, path)
 
 
 def _parse_shard(text: str) -> tuple[int, int]:

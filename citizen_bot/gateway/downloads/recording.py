@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from pydantic import Field
 
-from citizen_bot.bundle.download import Download
+from citizen_bot.bundle.record import Download
 from citizen_bot.core.model import Count, Digest, Model
 from citizen_bot.core.redaction import mask_credentials
 from citizen_bot.gateway.downloads.store import BodyStore

@@ -2,7 +2,7 @@
 
 from citizen_bot.bundle.record import ToolCall
 from citizen_bot.gateway.protocols import openai, wire
-from citizen_bot.gateway.protocols.wire import Asked, Json, Meter, Part
+from citizen_bot.gateway.protocols.wire import InspectedRequest, Json, Meter, Part
 
 _FIELDS = openai.FIELDS | {
     "web_search_options": (),
@@ -19,14 +19,14 @@ _FIELDS = openai.FIELDS | {
 }
 
 
-def inspect(body: Json) -> Asked:
+def inspect(body: Json) -> InspectedRequest:
     wire.refuse_fields(body, _FIELDS)
     openai.refuse_searching_model(body)
     openai.refuse_server_tools(body.get("tools"))
     hidden = sum(map(openai.block_tokens, wire.blocks(body["messages"])))
     limits = [body.get(name) for name in ("max_completion_tokens", "max_tokens")]
     limit = max((limit for limit in limits if limit is not None), default=None)
-    return Asked(wire.text_or_none(body.get("reasoning_effort")), limit, hidden)
+    return InspectedRequest(wire.text_or_none(body.get("reasoning_effort")), limit, hidden)
 
 
 def prepare(body: Json, marker: str | None, front: bool) -> None:

@@ -8,7 +8,7 @@ from pydantic_core import from_json, to_json
 from citizen_bot.bundle.record import ToolCall
 from citizen_bot.core.prices import Usage
 from citizen_bot.gateway.protocols import wire
-from citizen_bot.gateway.protocols.wire import Asked, Json, Meter, NotAllowedError, Part
+from citizen_bot.gateway.protocols.wire import InspectedRequest, Json, Meter, NotAllowedError, Part
 
 _FIELDS: dict[str, tuple[object, ...]] = {
     "mcp_servers": (),
@@ -28,7 +28,7 @@ _IMAGE_TOKENS = 10_000  # The server scales an image down to under half of this.
 _ATTRIBUTION = "x-anthropic-billing-header"  # Claude Code's first system block. It must stay first.
 
 
-def inspect(body: Json) -> Asked:
+def inspect(body: Json) -> InspectedRequest:
     wire.refuse_fields(body, _FIELDS)
     tools = body.get("tools") or ()
     hidden = sum(map(_tool_tokens, tools))
@@ -39,7 +39,9 @@ def inspect(body: Json) -> Asked:
         effort = (block.get("output_config") or {}).get("effort") or effort
     edits = (body.get("context_management") or {}).get("edits") or ()
     compacts = body.get("compaction") or any(edit["type"].startswith("compact") for edit in edits)
-    return Asked(wire.text_or_none(effort), body.get("max_tokens"), hidden, bool(compacts))
+    return InspectedRequest(
+        wire.text_or_none(effort), body.get("max_tokens"), hidden, bool(compacts)
+    )
 
 
 def _tool_tokens(tool: Json) -> int:

@@ -2,7 +2,7 @@
 
 from citizen_bot.bundle.record import ToolCall
 from citizen_bot.gateway.protocols import openai, wire
-from citizen_bot.gateway.protocols.wire import Asked, Json, Meter, NotAllowedError, Part
+from citizen_bot.gateway.protocols.wire import InspectedRequest, Json, Meter, NotAllowedError, Part
 
 _FIELDS = openai.FIELDS | {
     "previous_response_id": (),
@@ -20,7 +20,7 @@ def _items(body: Json) -> list[Json]:
     return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
 
-def inspect(body: Json) -> Asked:
+def inspect(body: Json) -> InspectedRequest:
     wire.refuse_fields(body, _FIELDS)
     openai.refuse_searching_model(body)
     hidden, effort = 0, None
@@ -35,7 +35,9 @@ def inspect(body: Json) -> Asked:
             hidden += wire.UNBOUNDED  # The server holds its text.
     hidden += sum(map(openai.block_tokens, wire.blocks(_items(body))))
     compacts = bool(body.get("context_management"))
-    return Asked(wire.text_or_none(effort), body.get("max_output_tokens"), hidden, compacts)
+    return InspectedRequest(
+        wire.text_or_none(effort), body.get("max_output_tokens"), hidden, compacts
+    )
 
 
 def prepare(body: Json, marker: str | None, front: bool) -> None:

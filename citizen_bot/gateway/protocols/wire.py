@@ -25,7 +25,7 @@ class Part(NamedTuple):
     content: Any
 
 
-class Asked(NamedTuple):
+class InspectedRequest(NamedTuple):
     effort: str | None
     output_limit: object  # As the request gives it.
     hidden_tokens: int  # To add to the body's size for a bound on the prompt.
@@ -65,10 +65,10 @@ class Meter(ABC):
     def tool_calls(self) -> list[ToolCall]: ...
 
 
-class Wire(Protocol):
+class ApiProtocol(Protocol):
     """Each protocol's module is one."""
 
-    def inspect(self, body: Json) -> Asked:
+    def inspect(self, body: Json) -> InspectedRequest:
         """Raises NotAllowedError for whatever reaches the web or cannot be priced."""
 
     def prepare(self, body: Json, marker: str | None, front: bool) -> None:

@@ -1,20 +1,48 @@
-"""`check`: review a pull request, and keep one comment on it up to date."""
+"""`check`: review each plan, bundle or release in a pull request, and keep one comment on it."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import PurePosixPath
+from typing import NamedTuple
 
+from citizen_bot.bundle.index import AUTHORIZATION, INDEX, LABELLED_SUFFIX, ROWS
+from citizen_bot.claims import release
+from citizen_bot.claims.wording import release_page
 from citizen_bot.core.errors import CitizenError
-from citizen_bot.core.findings import errors
+from citizen_bot.core.files import read_bytes
+from citizen_bot.core.findings import Finding, errors
 from citizen_bot.core.git import git
-from citizen_bot.github.action import sticky
-from citizen_bot.github.action.job import Job
-from citizen_bot.github.action.proposal import proposal_of, pull_of
-from citizen_bot.github.action.sections import Section, failure, sections
-from citizen_bot.github.api import Api, ApiError
-from citizen_bot.github.replies import Pull
-from citizen_bot.report.comments import Origin, Page
-from citizen_bot.report.page import Headline
+from citizen_bot.core.tree import path_inside
+from citizen_bot.github.action.job import CHECK_MARKER, Job, comment_body, find_comment, put_comment
+from citizen_bot.github.action.proposal import (
+    Proposal,
+    bundle_findings,
+    is_frozen,
+    plan_findings,
+    plan_removed,
+    proposal_of,
+    pull_of,
+    since_the_run,
+)
+from citizen_bot.github.api import Api, ApiError, Pull
+from citizen_bot.github.online import confirm
+from citizen_bot.plan.document import MAX_PLAN_BYTES, parse_draft
+from citizen_bot.plan_checks.review import check_document, review_plan
+from citizen_bot.report.comments import bundle_comment, findings_comment, plan_comment
+from citizen_bot.report.model import Verification
+from citizen_bot.report.page import Headline, Origin, Page, say
+from citizen_bot.report.wording import provenance
+from citizen_bot.report.wording.findings import findings_under
+from citizen_bot.verifier.verify import verify
 
 _NOTHING = Page(Headline("neutral", "This pull request no longer holds anything to check"), [])
+
+MAX_SECTIONS = 50
+_LOG_RULES = ("deviation-log", "secret")
+# Projects keep other things under plans/ too.
+_LOOKS_LIKE_A_PLAN = re.compile(rb"^(format|rule|arms) *:|^#+ *deviation log", re.I | re.M)
 
 
 def check(job: Job) -> bool:
@@ -27,13 +55,13 @@ def check(job: Job) -> bool:
     origin = job.origin(pull.head.sha if pull else git(job.root, "rev-parse", "HEAD"))
     try:
         with proposal_of(job, api, pull) as proposal:
-            found = sections(proposal, origin, job.site.repository)
+            found = _review_sections(proposal, origin, job.site.repository)
     except CitizenError as error:
-        found = [failure("This change", error, origin)]
+        found = [_failure_section("This change", error, origin)]
     except Exception:
         if pull:  # Whatever went wrong, the earlier result must not stand.
             crash = CitizenError("The check stopped on an unexpected error. Its log says which.")
-            _comment(job, api, pull, [failure("This change", crash, origin).page], origin)
+            _comment(job, api, pull, [_failure_section("This change", crash, origin).page], origin)
         raise
     # What fails comes first, so that a green headline never stands above a failed check.
     found.sort(key=lambda section: not errors(section.findings))
@@ -41,6 +69,12 @@ def check(job: Job) -> bool:
     if pull:
         _comment(job, api, pull, [section.page for section in found], origin)
     return passed or job.event_name == "workflow_run"
+
+
+class Section(NamedTuple):
+    page: Page
+    findings: Sequence[Finding]
+    verification: Verification | None = None
 
 
 def _report(job: Job, found: Sequence[Section], origin: Origin) -> bool:
@@ -61,10 +95,10 @@ def _report(job: Job, found: Sequence[Section], origin: Origin) -> bool:
 
 def _comment(job: Job, api: Api, pull: Pull, pages: Sequence[Page], origin: Origin) -> None:
     try:
-        if not pages and not sticky.find(api, pull.number, sticky.CHECK):
+        if not pages and not find_comment(api, pull.number, CHECK_MARKER):
             return
         if api.pull(pull.number).head.sha == pull.head.sha:
-            sticky.put(api, pull.number, sticky.CHECK, sticky.body_of(pages or [_NOTHING], origin))
+            put_comment(api, pull.number, CHECK_MARKER, comment_body(pages or [_NOTHING], origin))
     except ApiError as error:
         if error.status != 403 or job.event_name != "pull_request":
             raise
@@ -73,3 +107,119 @@ def _comment(job: Job, api: Api, pull: Pull, pages: Sequence[Page], origin: Orig
         else:
             why = "this job's token cannot write to pull requests (`pull-requests: write`)."
         job.say(f"No comment was posted: {why} The result is in this job's summary.", "notice")
+
+
+def _review_sections(proposal: Proposal, origin: Origin, repository: str) -> list[Section]:
+    work = list(islice(_work(proposal, origin, repository), MAX_SECTIONS + 1))
+    if len(work) > MAX_SECTIONS:
+        raise CitizenError(f"It changes over {MAX_SECTIONS} plans and bundles. Split it.")
+    return [_guarded(subject, make, origin) for subject, make in work]
+
+
+def _failure_section(subject: str, error: CitizenError, origin: Origin) -> Section:
+    """Stands in for a result, so that an earlier one is not left looking current."""
+    fix = "Mend that, then push or re-run this job."
+    findings = [Finding(rule="not-checked", message=error.message, fix=fix), *error.findings]
+    return _refusal(f"{subject} could not be checked", findings, origin)
+
+
+def _work(
+    proposal: Proposal, origin: Origin, repository: str
+) -> Iterator[tuple[str, Callable[[], Section]]]:
+    if (pull := proposal.pull) and release.is_release(
+        pull.title, pull.head.ref, [label.name for label in pull.labels]
+    ):
+        yield "The release", partial(_release, proposal, pull, origin)
+    paths = [PurePosixPath(path) for path in proposal.changed]
+    folders = (f"bundles/{p.parts[1]}" for p in paths if p.parts[0] == "bundles" and p.parts[2:])
+    for folder in dict.fromkeys(folders):
+        if any(_holds(proposal, f"{folder}/{name}") for name in (INDEX, ROWS, AUTHORIZATION)):
+            yield f"`{folder}`", partial(_bundle, proposal, folder, origin, repository)
+    for path in paths:
+        if path.parts[0] == "plans" and path.suffix == ".md" and _is_plan(proposal, str(path)):
+            yield f"`{path}`", partial(_plan, proposal, str(path), origin)
+
+
+def _holds(proposal: Proposal, path: str) -> bool:
+    return proposal.had(path) or proposal.has(path)
+
+
+def _is_plan(proposal: Proposal, path: str) -> bool:
+    if PurePosixPath(path).stem.lower() == "readme":
+        return is_frozen(proposal, path)
+    # Without its zero bytes, so that a plan saved as UTF-16 is told so and not passed over.
+    text = (proposal.after(path) or b"")[:MAX_PLAN_BYTES].replace(b"\0", b"")
+    return bool(_LOOKS_LIKE_A_PLAN.search(text)) or is_frozen(proposal, path)
+
+
+def _guarded(subject: str, make: Callable[[], Section], origin: Origin) -> Section:
+    try:
+        return make()
+    except CitizenError as error:
+        return _failure_section(subject, error, origin)
+
+
+def _refusal(heading: str, findings: Sequence[Finding], origin: Origin) -> Section:
+    return Section(findings_comment(heading, findings, origin), findings)
+
+
+def _plan(proposal: Proposal, path: str, origin: Origin) -> Section:
+    if not is_frozen(proposal, path):
+        # Whoever can push a branch here can run any workflow. A fork may not choose an address.
+        trusted = proposal.pull is not None and proposal.pull.head.repo == proposal.pull.base.repo
+        review = review_plan(proposal.tree / path, proposal.tree, fetch=False, fetch_tasks=trusted)
+        return Section(plan_comment(review, origin), review.findings)
+    name = PurePosixPath(path).stem
+    heading = f"Plan `{name}` has had its first trial, so only its deviation log may grow"
+    if not proposal.has(path):
+        return _refusal(heading, [plan_removed(path)], origin)
+    document = parse_draft(read_bytes(path_inside(proposal.tree, path), MAX_PLAN_BYTES), path)
+    # The rest of the plan cannot be mended any more, so only its log is held to the rules.
+    of_log = [finding for finding in check_document(document) if finding.rule in _LOG_RULES]
+    if findings := [*plan_findings(proposal, document), *of_log]:
+        return _refusal(heading, findings, origin)
+    headline = Headline("good", say("Plan `{}` is unchanged above its deviation log", name))
+    return Section(Page(headline, provenance.deviations(document.deviations)), [])
+
+
+def _bundle(proposal: Proposal, folder: str, origin: Origin, repository: str) -> Section:
+    if proposal.had(f"{folder}/{INDEX}"):
+        heading = f"`{folder}` is published, and a published bundle never changes"
+        return _refusal(heading, list(bundle_findings(proposal, folder)), origin)
+    path = path_inside(proposal.tree, folder)
+    verification, extra = verify(path), []
+    if verification.valid and verification.run:
+        extra = list(_misplaced(verification, folder, repository))
+        if not verification.exploratory:
+            extra = extra or findings_under(folder, confirm(path).findings)
+            extra += since_the_run(proposal, verification.run)
+    page = bundle_comment(verification, folder, origin, extra)
+    return Section(page, [*extra, *findings_under(folder, verification.findings)], verification)
+
+
+def _misplaced(verification: Verification, folder: str, repository: str) -> Iterator[Finding]:
+    merge = verification.run.merge if verification.run else None
+    if merge and merge.repository.lower() != repository.lower():
+        message = f"The plan was registered in {merge.repository}, not in {repository}."
+        fix = "Publish the bundle there, where its ledger is."
+        yield Finding(
+            rule="bundle-home", message=message, fix=fix, file=f"{folder}/{AUTHORIZATION}"
+        )
+    home = f"bundles/{verification.name.removesuffix(LABELLED_SUFFIX)}"
+    home += LABELLED_SUFFIX if verification.ledger_digest != verification.digest else ""
+    # In its plan's place, an exploratory bundle would shut out the registered one for good.
+    if folder != home and not (verification.exploratory and "exploratory" in folder):
+        message = "A bundle's folder must bear its plan's name or, if it is exploratory, say so."
+        yield Finding(rule="bundle-home", message=message, fix=f"Move it to `{home}`.", file=folder)
+
+
+def _release(proposal: Proposal, pull: Pull, origin: Origin) -> Section:
+    review = release.review_release(
+        proposal.tree,
+        base=proposal.base,
+        head=proposal.commit,
+        title=pull.title,
+        body=pull.body or "",
+        ledger=proposal.ledger.histories(),
+    )
+    return Section(release_page(review, origin), review.findings)

@@ -1,4 +1,4 @@
-"""The workflow job that we run in: what it tells us, and how we answer it."""
+"""The workflow job that we run in: its inputs, outputs, summary and pull request comment."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,11 +8,12 @@ from pathlib import Path
 from citizen_bot.core.errors import CheckFailedError, CitizenError, InputError
 from citizen_bot.core.files import MIB, M, read_model
 from citizen_bot.core.findings import Finding
-from citizen_bot.github.site import site_named
-from citizen_bot.report.comments import Origin, Page, fit
+from citizen_bot.github.api import Api, ApiError, Comment
+from citizen_bot.registration.remote import repository_named
+from citizen_bot.report.comments import fit
 from citizen_bot.report.escape import one_line, terminal_safe, visible
-from citizen_bot.report.page import Headline, Paragraph, Tone, link, prose
-from citizen_bot.report.render.markdown import to_markdown
+from citizen_bot.report.markdown import to_markdown
+from citizen_bot.report.page import Headline, Origin, Page, Paragraph, Tone, link, prose
 from citizen_bot.report.wording.findings import errors_first
 
 _SUMMARY_LIMIT = MIB // 4  # In characters: GitHub drops a summary of more than 1 MiB.
@@ -25,6 +26,10 @@ _HEADLINES: dict[str | None, tuple[Tone, str]] = {
 _MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _PROPERTY = _MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
+COMMENT_AUTHOR = "github-actions[bot]"
+CHECK_MARKER = "<!-- citizen-bot:check -->"  # On any pull request: what its files show.
+CAMPAIGN_MARKER = "<!-- citizen-bot:campaign:{} -->"  # On a plan's pull request: how its run ended.
+
 
 def variable(name: str) -> str:
     if not (value := os.environ.get(name)):
@@ -35,7 +40,7 @@ def variable(name: str) -> str:
 class Job:
     def __init__(self) -> None:
         self.root = Path.cwd()
-        self.site = site_named(variable("GITHUB_REPOSITORY"))
+        self.site = repository_named(variable("GITHUB_REPOSITORY"))
         self.event_name = variable("GITHUB_EVENT_NAME")
         self.run_id = int(variable("GITHUB_RUN_ID"))
         self.attempt = int(variable("GITHUB_RUN_ATTEMPT"))
@@ -83,6 +88,32 @@ class Job:
             yield
         except CitizenError as error:
             self.say(str(error), "error")
+            raise
+
+
+def comment_body(pages: Sequence[Page], origin: Origin) -> str:
+    """It names its commit, so a reader can tell whether it is current."""
+    commit = f"[`{origin.commit[:7]}`]({origin.url}/commit/{origin.commit})"
+    return f"{fit(pages, origin).rstrip()}\n\n<sub>citizen-bot, at commit {commit}</sub>"
+
+
+def find_comment(api: Api, number: int, marker: str) -> Comment | None:
+    """By marker and author, since anyone can paste the marker."""
+    ours = (one for one in api.comments(number) if one.user and one.user.login == COMMENT_AUTHOR)
+    return next((one for one in ours if one.body.rstrip().endswith(marker)), None)
+
+
+def put_comment(api: Api, number: int, marker: str, text: str) -> None:
+    body = f"{text}\n\n{marker}"
+    if existing := find_comment(api, number, marker):
+        if existing.body != body:
+            api.edit_comment(existing.id, body)
+        return
+    try:
+        api.add_comment(number, body)
+    except ApiError as error:
+        # GitHub may have stored the comment and lost its reply. Sending it again could double it.
+        if not (error.is_in_doubt and find_comment(api, number, marker)):
             raise
 
 

@@ -1,43 +1,29 @@
-"""What an event asks us to check: a tree of files, and the commit that it would change."""
+"""The change that an event asks us to check, and the plans and bundles that it may not alter."""
 
 import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
+from itertools import zip_longest
+from pathlib import Path, PurePosixPath
 
+from citizen_bot.bundle.index import INDEX
 from citizen_bot.core.errors import InputError
+from citizen_bot.core.findings import Finding
 from citizen_bot.core.git import git
 from citizen_bot.core.model import Commit
-from citizen_bot.github import remote
 from citizen_bot.github.action.job import Job
-from citizen_bot.github.api import Api
-from citizen_bot.github.ledger import Ledger
-from citizen_bot.github.replies import Pull, Reply, Repository
+from citizen_bot.github.api import Api, GitHubModel, Pull, Repository
+from citizen_bot.plan.document import PlanDocument, frozen_part, parse_draft
+from citizen_bot.registration import remote
+from citizen_bot.registration.ledger import Ledger
+from citizen_bot.report.model import RunSummary
+from citizen_bot.verifier.item01_plan import first_rewritten
 
-
-class _PullEvent(Reply):
-    pull_request: Pull
-
-
-class _Group(Reply):
-    base_sha: Commit
-    head_ref: str
-
-
-class _QueueEvent(Reply):
-    merge_group: _Group
-
-
-class _FinishedRun(Reply):
-    head_sha: Commit
-    head_branch: str
-    head_repository: Repository
-
-
-class _RunEvent(Reply):
-    workflow_run: _FinishedRun
+_EDITED = "The plan is edited above its deviation log after its first trial."
+_APPEND = "Undo that, and append a dated entry to the deviation log instead."
+_FILES_NAMED = 10
 
 
 class Proposal:
@@ -65,10 +51,10 @@ class Proposal:
         return remote.file_at(self.tree, self.commit, path)
 
     def had(self, path: str) -> bool:
-        return remote.holds(self.tree, f"{self.base}:{path}")
+        return remote.has_object(self.tree, f"{self.base}:{path}")
 
     def has(self, path: str) -> bool:
-        return remote.holds(self.tree, f"{self.commit}:{path}")
+        return remote.has_object(self.tree, f"{self.commit}:{path}")
 
 
 def pull_of(job: Job, api: Api) -> Pull | None:
@@ -114,6 +100,88 @@ def proposal_of(job: Job, api: Api, pull: Pull | None) -> Iterator[Proposal]:
         yield Proposal(tree, target, pull)
 
 
+def is_frozen(proposal: Proposal, path: str) -> bool:
+    name = PurePosixPath(path).stem
+    if history := proposal.ledger.history(name):
+        return history.begun and history.plan_path == path
+    return proposal.had(path) and proposal.had(f"bundles/{name}/{INDEX}")
+
+
+def plan_removed(path: str) -> Finding:
+    message = "The plan is deleted or renamed after its first trial."
+    return Finding(rule="plan-frozen", message=message, fix="Restore it as it was.", file=path)
+
+
+def plan_findings(proposal: Proposal, document: PlanDocument) -> Iterator[Finding]:
+    path = document.path
+    before, as_run = proposal.before(path), _as_run(proposal, document)
+    registered = frozen_part(as_run or before or b"")
+    if document.frozen != registered:
+        pairs = zip_longest(document.frozen.splitlines(True), registered.splitlines(True))
+        line = next(number for number, (new, old) in enumerate(pairs, 1) if new != old)
+        yield Finding(rule="plan-frozen", message=_EDITED, fix=_APPEND, file=path, line=line)
+    logged = parse_draft(before, path).deviations if before else ()
+    if entry := first_rewritten(logged, document.deviations):
+        message = f"The deviation of {entry.date} is changed, moved or removed."
+        yield Finding(rule="log-appended", message=message, fix=_APPEND, file=path, line=entry.line)
+
+
+def bundle_findings(proposal: Proposal, folder: str) -> Iterator[Finding]:
+    fix = "Restore the bundle as it was. To correct a result, register a new plan."
+    if not proposal.has(folder):
+        message = "The bundle is deleted or renamed."
+        yield Finding(rule="bundle-frozen", message=message, fix=fix, file=folder)
+        return
+    changed = [path for path in proposal.changed if path.startswith(f"{folder}/")]
+    for path in changed[:_FILES_NAMED]:
+        verb = "added" if not proposal.had(path) else "changed" if proposal.has(path) else "deleted"
+        yield Finding(rule="bundle-frozen", message=f"The file is {verb}.", fix=fix, file=path)
+
+
+def since_the_run(proposal: Proposal, run: RunSummary) -> Iterator[Finding]:
+    """What has happened to a bundle's plan that the bundle cannot show."""
+    path = run.plan_path
+    if (raw := proposal.after(path)) is None:
+        yield plan_removed(path)
+        return
+    document = parse_draft(raw, path)
+    # An edit that passed its check before the first trial can still be merged after it.
+    if document.digest != run.starts[-1].plan:
+        yield Finding(rule="plan-frozen", message=_EDITED, fix=_APPEND, file=path)
+    for entry in document.deviations[len(run.deviations) :]:
+        yield Finding(
+            rule="later-deviation",
+            message=f"Deviation of {entry.date}, logged after the run's last start: {entry.text}",
+            fix="Read the result with it in mind.",
+            file=path,
+            line=entry.line,
+            severity="warning",
+        )
+
+
+class _PullEvent(GitHubModel):
+    pull_request: Pull
+
+
+class _Group(GitHubModel):
+    base_sha: Commit
+    head_ref: str
+
+
+class _QueueEvent(GitHubModel):
+    merge_group: _Group
+
+
+class _FinishedRun(GitHubModel):
+    head_sha: Commit
+    head_branch: str
+    head_repository: Repository
+
+
+class _RunEvent(GitHubModel):
+    workflow_run: _FinishedRun
+
+
 @contextmanager
 def _as_data(root: Path, commit: str) -> Iterator[Path]:
     """A work tree outside the workspace, made with no hook, no link and no download."""
@@ -123,3 +191,10 @@ def _as_data(root: Path, commit: str) -> Iterator[Path]:
         git(root, *settings, *add, env={"GIT_LFS_SKIP_SMUDGE": "1"})
         yield Path(scratch).resolve()
     git(root, "worktree", "prune")
+
+
+def _as_run(proposal: Proposal, document: PlanDocument) -> bytes | None:
+    """The plan at its first start, so that undoing an edit that slipped through passes."""
+    history = proposal.ledger.history(document.name)
+    commit = history.registered_starts[0].commit if history else None
+    return remote.file_at(proposal.tree, commit, document.path) if commit else None

@@ -1,53 +1,73 @@
-"""`publish`: join whatever the shards ran into a bundle, and open its pull request."""
+"""`publish`: gather what the shards ran, record it on the ledger, and open the bundle's PR."""
 
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
-from citizen_bot.bundle.run import Ticket
+from citizen_bot.bundle.index import AUTHORIZATION
+from citizen_bot.bundle.run import RunAuthorization
 from citizen_bot.core.errors import CheckFailedError, CitizenError, PrerequisiteError
+from citizen_bot.core.files import write_model
 from citizen_bot.core.findings import Finding, errors
-from citizen_bot.github import ledger, remote
-from citizen_bot.github.action import closing, sticky
-from citizen_bot.github.action.job import Job
-from citizen_bot.github.action.shard import granted, kept_at
-from citizen_bot.github.api import Api, ApiError
-from citizen_bot.github.history import Closing
-from citizen_bot.github.replies import Pull
-from citizen_bot.plan.document import read_plan
-from citizen_bot.report import comments
+from citizen_bot.github.action.job import (
+    CAMPAIGN_MARKER,
+    CHECK_MARKER,
+    Job,
+    comment_body,
+    put_comment,
+)
+from citizen_bot.github.action.shard import (
+    authorization_of,
+    copy_public,
+    folder_name,
+    kept_at,
+    restore_run_folder,
+    store_run_folders,
+)
+from citizen_bot.github.api import Api, ApiError, Pull, WorkflowJob
+from citizen_bot.plan.document import PlanDocument, read_plan
+from citizen_bot.registration import ledger, remote
+from citizen_bot.registration.ledger import History, ShardState, StartOutcome
+from citizen_bot.report.comments import bundle_comment, findings_comment
 from citizen_bot.report.escape import markdown_code
-from citizen_bot.report.wording.findings import inside
+from citizen_bot.report.wording.findings import findings_under
 from citizen_bot.run.assemble import assemble
+from citizen_bot.run.folder import is_finished, spent_usd, stored
+from citizen_bot.run.journal import close_interrupted
 from citizen_bot.verifier.verify import verify
 
 PULLS_SETTING = "Allow GitHub Actions to create and approve pull requests"
+
+# As the campaign workflow names them.
+GATE_JOB, SHARD_JOB, PUBLISH_JOB = "gate", "shard {}", "publish"
+TRIALS_STEP = "Run the trials"
 
 
 def publish(job: Job, artifacts: Path, pull_token: str | None) -> None:
     api = Api(job.site)
     with tempfile.TemporaryDirectory(prefix="citizen-bot-") as scratch, _nothing_is_lost(job):
-        if not (grant := granted(job)):
+        if not (grant := authorization_of(job)):
             job.say("The gate started nothing, so there is nothing to publish.")
             return
-        history, ticket = grant
-        document, folders = read_plan(job.root / ticket.plan_path), Path(scratch, "run")
-        account = closing.gather(job, document, history, ticket, artifacts, folders)
-        closing.check_replaces_nothing(history, ticket, account)
+        history, authorization = grant
+        document, folders = read_plan(job.root / authorization.plan_path), Path(scratch, "run")
+        account = _gather_shards(job, document, history, authorization, artifacts, folders)
+        _check_replaces_nothing(history, authorization, account)
         # Assembled before anything is pushed, since that refuses records that leak a credential.
         bundle = assemble([folders], Path(scratch, "bundles")) if account.trials else None
-        closing.record(job.root, document.name, ticket, account, folders)
-        notes = list(_shortfalls(job, ticket, account))
+        _record_outcome(job.root, document.name, authorization, account, folders)
+        notes = list(_shortfalls(job, authorization, account))
         if bundle:
-            _publish_bundle(job, api, ticket, bundle, notes, pull_token)
+            _publish_bundle(job, api, authorization, bundle, notes, pull_token)
             return
-    origin = job.origin(ticket.starts[-1].commit or "")
+    origin = job.origin(authorization.starts[-1].commit or "")
     heading = f"The run of `{document.name}` is incomplete: no trial's record arrived"
-    page = comments.findings_comment(heading, notes, origin)
+    page = findings_comment(heading, notes, origin)
     job.summarise([page], origin)
-    _tell_plan(api, ticket, sticky.body_of([page], origin))
+    _tell_plan(api, authorization, comment_body([page], origin))
     raise CheckFailedError("No trial's record arrived, so there is no bundle.", notes)
 
 
@@ -70,10 +90,14 @@ def _nothing_is_lost(job: Job) -> Iterator[None]:
         raise CheckFailedError(f"{error.message}\n{kept}", error.findings) from error
 
 
-def _shortfalls(job: Job, ticket: Ticket, account: Closing) -> Iterator[Finding]:
-    start = ticket.starts[-1]
+def _shortfalls(
+    job: Job, authorization: RunAuthorization, account: StartOutcome
+) -> Iterator[Finding]:
+    start = authorization.starts[-1]
     resume = "Dispatch the workflow again" + (
-        "." if ticket.exploratory else " to resume. Merging a partial bundle ends the run instead."
+        "."
+        if authorization.exploratory
+        else " to resume. Merging a partial bundle ends the run instead."
     )
     for shard in start.launched:
         if shard in account.lost(start):
@@ -90,32 +114,37 @@ def _shortfalls(job: Job, ticket: Ticket, account: Closing) -> Iterator[Finding]
 
 
 def _publish_bundle(
-    job: Job, api: Api, ticket: Ticket, bundle: Path, notes: list[Finding], pull_token: str | None
+    job: Job,
+    api: Api,
+    authorization: RunAuthorization,
+    bundle: Path,
+    notes: list[Finding],
+    pull_token: str | None,
 ) -> None:
     path, branch = f"bundles/{bundle.name}", f"citizen-bot/bundle/{bundle.name}"
     verification, base = verify(bundle), api.default_branch()
     ledger.record_bundle(job.root, bundle)
     origin = job.origin(_push(job.root, bundle, path, branch, base))
-    page = comments.bundle_comment(verification, path, origin, notes)
+    page = bundle_comment(verification, path, origin, notes)
     job.summarise([page], origin)
-    verdict = None if ticket.exploratory else verification.verdict
+    verdict = None if authorization.exploratory else verification.verdict
     job.output(bundle=path, branch=branch, verdict=verdict or "none")
     opener = Api(replace(job.site, token=pull_token)) if pull_token else api
-    if pull := _open_pull(job, opener, ticket, bundle.name, branch, base):
+    if pull := _open_pull(job, opener, authorization, bundle.name, branch, base):
         job.output(pull_request=pull.number)
         job.say("The bundle has a pull request:", url=pull.html_url)
-        sticky.put(api, pull.number, sticky.CHECK, sticky.body_of([page], origin))
+        put_comment(api, pull.number, CHECK_MARKER, comment_body([page], origin))
     where = pull.html_url if pull else _compare_url(job, base, branch)
-    _tell_plan(api, ticket, f"{sticky.body_of([page], origin)}\n\nThe bundle: {where}")
+    _tell_plan(api, authorization, f"{comment_body([page], origin)}\n\nThe bundle: {where}")
     if not verification.valid:
-        findings = errors(inside(path, verification.findings))
+        findings = errors(findings_under(path, verification.findings))
         raise CheckFailedError(f"{path} was pushed, but it does not verify.", findings)
 
 
 def _push(root: Path, bundle: Path, path: str, branch: str, base: str) -> str:
     """A resume adds a commit to the branch of its partial bundle."""
     tip = remote.fetch_branch(root, base)
-    if remote.holds(root, f"{tip}:{path}"):
+    if remote.has_object(root, f"{tip}:{path}"):
         raise CheckFailedError(f"{path} is on {base} already, and never changes once published.")
     parent = remote.fetch_branch(root, branch) or tip
     blobs = remote.store_folder(root, bundle, f"{path}/")
@@ -125,14 +154,15 @@ def _push(root: Path, bundle: Path, path: str, branch: str, base: str) -> str:
 
 
 def _open_pull(
-    job: Job, api: Api, ticket: Ticket, name: str, branch: str, base: str
+    job: Job, api: Api, authorization: RunAuthorization, name: str, branch: str, base: str
 ) -> Pull | None:
     owner = job.site.repository.partition("/")[0]
     if existing := api.open_pulls_from(owner, branch):
         return existing[0]
-    plan = f" (#{ticket.registration.pull_request})" if ticket.registration else ""
+    plan = f" (#{authorization.registration.pull_request})" if authorization.registration else ""
     body = (
-        f"The evidence from {job.site.run_url(job.run_id)} for {markdown_code(ticket.plan_path)}"
+        f"The evidence from {job.site.run_url(job.run_id)} "
+        f"for {markdown_code(authorization.plan_path)}"
         f"{plan}. The verdict is in the comment below. Merge it whatever it shows."
     )
     try:
@@ -150,7 +180,103 @@ def _compare_url(job: Job, base: str, branch: str) -> str:
     return f"{job.site.url}/compare/{base}...{branch}?expand=1"
 
 
-def _tell_plan(api: Api, ticket: Ticket, text: str) -> None:
-    if ticket.registration:
-        marker = sticky.CAMPAIGN.format(Path(ticket.plan_path).stem)
-        sticky.put(api, ticket.registration.pull_request, marker, text)
+def _tell_plan(api: Api, authorization: RunAuthorization, text: str) -> None:
+    if authorization.registration:
+        marker = CAMPAIGN_MARKER.format(Path(authorization.plan_path).stem)
+        put_comment(api, authorization.registration.pull_request, marker, text)
+
+
+def _gather_shards(
+    job: Job,
+    document: PlanDocument,
+    history: History,
+    authorization: RunAuthorization,
+    artifacts: Path,
+    into: Path,
+) -> StartOutcome:
+    """Each shard's latest records: this start's if they arrived, else those kept before it."""
+    start, prices = authorization.starts[-1], document.plan.prices
+    assert prices and start.workflow_run  # The gate checked the plan and made the start.
+    before, arrived, states = history.closing_before(start), [], {}
+    for shard in range(1, len(start.budgets_usd) + 1):
+        source, folder = (place / folder_name(shard) for place in (artifacts, into))
+        if (
+            shard in start.launched
+            and stored(source / AUTHORIZATION, RunAuthorization) == authorization
+        ):
+            copy_public(source, folder)
+            arrived.append(shard)
+        elif before and before.journals:
+            restore_run_folder(job.root, before.journals, shard, folder)
+        if folder.exists():
+            close_interrupted(folder)
+            write_model(folder / AUTHORIZATION, authorization)
+            trials = len(list(folder.glob("trials/*")))
+            spent = spent_usd(folder, prices)
+            states[shard] = ShardState(spent_usd=spent, trials=trials, done=is_finished(folder))
+    absent = [shard for shard in start.launched if shard not in arrived]
+    jobs = Api(job.site).jobs(job.run_id, start.workflow_run.attempt) if absent else []
+    idle = tuple(shard for shard in absent if _spent_nothing(shard, jobs))
+    return StartOutcome(
+        start=start.number, arrived=tuple(arrived), idle=idle, shards=states, journals=None
+    )
+
+
+def _spent_nothing(shard: int, jobs: list[WorkflowJob]) -> bool:
+    """Only on GitHub's positive word: the job never got a runner, or failed before its trials."""
+    began = [job for job in jobs if job.runner_name or job.steps]
+    job = next((job for job in jobs if job.name == SHARD_JOB.format(shard)), None)
+    if not job:  # A run that is cancelled at its gate has no matrix.
+        return {job.name for job in began} - {PUBLISH_JOB} == {GATE_JOB}
+    if job not in began:
+        return job.conclusion is not None
+    if job.steps and job.steps[0].conclusion == "failure":  # The runner's set-up; no step follows.
+        return True
+    # Skipped alone is not enough: a job that is killed midway can show every step as skipped.
+    earlier = takewhile(lambda step: step.name != TRIALS_STEP, job.steps)
+    return any(step.conclusion == "failure" for step in earlier) and any(
+        step.name == TRIALS_STEP and step.conclusion == "skipped" for step in job.steps
+    )
+
+
+def _check_replaces_nothing(
+    history: History, authorization: RunAuthorization, closing: StartOutcome
+) -> None:
+    """The publish job may be run again, but only to finish what it began."""
+    start = authorization.starts[-1]
+    if not authorization.exploratory and history.registered_starts[-1] != start:
+        raise CheckFailedError(
+            f"Start {history.registered_starts[-1].number} has taken over from this one. "
+            "Its publish job publishes the run."
+        )
+    earlier = history.closing_of(start)
+    if earlier and any(earlier.shards[one] != closing.shards.get(one) for one in earlier.arrived):
+        raise CheckFailedError(
+            "The artifacts are not those that this job found before, and results are never "
+            "replaced. What it published then stands."
+        )
+
+
+def _record_outcome(
+    root: Path,
+    plan_name: str,
+    authorization: RunAuthorization,
+    closing: StartOutcome,
+    folders: Path,
+) -> None:
+    shards = range(1, len(authorization.starts[-1].budgets_usd) + 1)
+    finished = all(closing.shards.get(shard, ShardState()).done for shard in shards)
+    if closing.trials and not finished and not authorization.exploratory:
+        closing = closing.model_copy(
+            update={"journals": store_run_folders(root, plan_name, folders)}
+        )
+
+    def decide(current: ledger.Ledger) -> ledger.LedgerChange | None:
+        history = current.history(plan_name)
+        if not history or history.closing_of(authorization.starts[-1]) == closing:
+            return None
+        _check_replaces_nothing(history, authorization, closing)
+        message = f"Close start {closing.start} of {plan_name}"
+        return ledger.LedgerChange(plan_name, history.adding(closing), message)
+
+    ledger.update_ledger(root, decide)

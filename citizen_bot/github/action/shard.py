@@ -1,18 +1,20 @@
-"""`prepare`, `pack` and `sweep`: a shard's run folder, before and after its trials."""
+"""`prepare`, `pack` and `sweep`: a shard's run folder, and keeping it on a branch for a resume."""
 
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
-from citizen_bot.bundle.index import TICKET
-from citizen_bot.bundle.run import Ticket
+from citizen_bot.bundle.index import AUTHORIZATION
+from citizen_bot.bundle.run import RunAuthorization
 from citizen_bot.core.errors import CheckFailedError
 from citizen_bot.core.files import write_model
-from citizen_bot.github.action import journals
+from citizen_bot.core.git import git
 from citizen_bot.github.action.job import Job, variable
-from citizen_bot.github.history import History
-from citizen_bot.github.ledger import Ledger
-from citizen_bot.github.registration import check_clock
+from citizen_bot.github.merge import check_clock
 from citizen_bot.plan.document import read_plan
+from citizen_bot.registration import remote
+from citizen_bot.registration.ledger import History, Ledger
 from citizen_bot.run.environment import run_id
 from citizen_bot.run.journal import close_interrupted
 from citizen_bot.sandbox.containers import ContainerManager
@@ -23,41 +25,43 @@ def run_dir(job: Job, shard: int) -> Path:
     """Outside the workspace and the job's temporary folder, which the runner empties."""
     job.refuse_rerun()
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return state / kept_at(job) / journals.folder_name(shard)
+    return state / kept_at(job) / folder_name(shard)
 
 
 def kept_at(job: Job) -> str:
     return f"citizen-bot/runs/{job.site.repository}/{job.run_id}"
 
 
-def granted(job: Job) -> tuple[History, Ticket] | None:
+def authorization_of(job: Job) -> tuple[History, RunAuthorization] | None:
     """The ledger, not the workflow, says what this workflow run may do."""
     ledger = Ledger.fetch(job.root)
     for name, history in ledger.histories().items():
         for start in history.starts:
             if start.workflow_run and start.workflow_run.id == job.run_id:
-                return history, ledger.ticket(name, start.number)
+                return history, ledger.authorization(name, start.number)
     return None
 
 
 def prepare(job: Job, shard: int) -> None:
     folder = run_dir(job, shard)
-    if not (grant := granted(job)):
+    if not (grant := authorization_of(job)):
         raise CheckFailedError(
             "The ledger has no start for this workflow run. Run the gate job first."
         )
-    history, ticket = grant
-    start = ticket.starts[-1]
+    history, authorization = grant
+    start = authorization.starts[-1]
     if shard not in start.launched or history.closing_of(start) or folder.exists():
         raise CheckFailedError(
-            f"Start {start.number} of {ticket.plan_path} has no shard {shard} left to run. "
+            f"Start {start.number} of {authorization.plan_path} has no shard {shard} left to run. "
             "Dispatch the workflow anew."
         )
-    if ticket.registration:
-        check_clock(read_plan(job.root / ticket.plan_path), ticket.registration.merged_at)
+    if authorization.registration:
+        check_clock(
+            read_plan(job.root / authorization.plan_path), authorization.registration.merged_at
+        )
     if (before := history.closing_before(start)) and before.journals:
-        journals.restore(job.root, before.journals, shard, folder)
-    write_model(folder / TICKET, ticket)
+        restore_run_folder(job.root, before.journals, shard, folder)
+    write_model(folder / AUTHORIZATION, authorization)
 
 
 def pack(job: Job, shard: int) -> None:
@@ -69,7 +73,7 @@ def pack(job: Job, shard: int) -> None:
         "notice",
     )
     close_interrupted(folder)
-    journals.copy_public(folder, staging / journals.folder_name(shard))
+    copy_public(folder, staging / folder_name(shard))
     job.output(path=staging)
 
 
@@ -79,3 +83,35 @@ def sweep(job: Job, shard: int) -> None:
     It is a step after the upload, so that an engine that hangs cannot hold back the records.
     """
     ContainerManager(connect(), run_id(run_dir(job, shard))).remove_all()
+
+
+def folder_name(shard: int) -> str:
+    return f"shard-{shard}"
+
+
+def copy_public(run_dir: Path, target: Path) -> None:
+    """All but what must never leave the machine, and locks and half-written files."""
+    shutil.copytree(run_dir, target, ignore=shutil.ignore_patterns("private", ".*"))
+
+
+def store_run_folders(root: Path, plan_name: str, folders: Path) -> str:
+    branch = f"citizen-bot/journals/{plan_name}"
+    blobs, parent = remote.store_folder(root, folders), remote.fetch_branch(root, branch)
+    commit = remote.commit_files(root, parent, blobs, f"Keep the journals of {plan_name}", ".")
+    remote.push(root, commit, branch)
+    return commit
+
+
+def restore_run_folder(root: Path, commit: str, shard: int, target: Path) -> None:
+    remote.fetch_commit(root, commit)
+    if not remote.has_object(root, tree := f"{commit}:{folder_name(shard)}"):
+        return
+    target.mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        # A work tree of its own, so that the repository's attributes convert nothing.
+        env = {
+            "GIT_DIR": git(root, "rev-parse", "--absolute-git-dir"),
+            "GIT_WORK_TREE": str(target.resolve()),
+            "GIT_INDEX_FILE": f"{scratch}/index",
+        }
+        git(target, "-c", "core.autocrlf=false", "read-tree", "--reset", "-u", tree, env=env)

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+from citizen_bot.bundle.environment import Environment, RecordedDownload
 from citizen_bot.bundle.index import AUDIT
 from citizen_bot.report import numbers
-from citizen_bot.report.page import Block, Fold, Footnote, Table, Text, present, say
-from citizen_bot.verifier.environment import Environment, RecordedDownload
-from citizen_bot.verifier.model import Run
+from citizen_bot.report.model import RunSummary
+from citizen_bot.report.page import Block, Fold, Footnote, Table, Text, non_empty, say
 
 ROWS_IN_MARKDOWN = 100
 ROWS_IN_HTML = 5000
@@ -14,10 +14,10 @@ _LONGEST = 300  # Characters of an address or a path.
 _RECORDS = "the trials' records"
 
 
-def environment(run: Run, most: int = ROWS_IN_MARKDOWN) -> list[Block]:
+def environment(run: RunSummary, most: int = ROWS_IN_MARKDOWN) -> list[Block]:
     """Returns a fold for each thing that the run has any of, with at most `most` rows a table."""
     arms = list(run.plan.arms)
-    return present(
+    return non_empty(
         _downloads(run.environment.downloads, most),
         _misses(run.environment, arms, most),
         _held_back(run.environment, arms, most),
@@ -38,7 +38,7 @@ def _downloads(recorded: Sequence[RecordedDownload], most: int) -> Fold:
     table = Table(["Address", "Digest", "Bytes", "Given to", "Tasks"], rows, "llrlr")
     return Fold(
         f"Downloads: {len(recorded):,} recorded in the audit, and replayed to every arm alike",
-        present(table, _rest(len(recorded) - most, say("`{}`", AUDIT))),
+        non_empty(table, _rest(len(recorded) - most, say("`{}`", AUDIT))),
     )
 
 
@@ -54,7 +54,7 @@ def _misses(found: Environment, arms: Sequence[str], most: int) -> Fold:
     rows += [[_code(m.url), m.phase, *_counts(m.attempts, arms)] for m in found.misses[:most]]
     return Fold(
         f"Download misses: {len(found.misses):,} asked for and not recorded",
-        present(
+        non_empty(
             _by_arm(["Attempts that missed", "Asked by"], arms, rows),
             _rest(len(found.misses) - most, _RECORDS),
         ),
@@ -68,7 +68,7 @@ def _held_back(found: Environment, arms: Sequence[str], most: int) -> Fold:
     ]
     return Fold(
         f"Held back from checks: {numbers.count(len(found.held_back), 'changed path')}",
-        present(
+        non_empty(
             _by_arm(["Attempts that changed", "Why it was undone"], arms, rows),
             _rest(len(found.held_back) - most, _RECORDS),
         ),

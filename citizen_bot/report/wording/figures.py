@@ -1,9 +1,10 @@
-"""The figures that every analysis has: the deciding intervals, the arms and the tasks."""
+"""The figures that every analysis has: the deciding intervals, arms, tasks and guardrails."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from citizen_bot.report import numbers
+from citizen_bot.report.model import RunSummary
 from citizen_bot.report.page import (
     Block,
     Chart,
@@ -16,23 +17,32 @@ from citizen_bot.report.page import (
     Tone,
     joined,
     names,
-    present,
+    non_empty,
     prose,
     say,
     status,
 )
-from citizen_bot.report.wording.intervals import (
+from citizen_bot.report.wording.verdict import (
     DIFFERENCE,
     ESTIMANDS,
     RATE,
     RATIO,
     Style,
-    described,
+    counted,
+    describe_interval,
+    format_interval,
     level,
-    shown,
 )
-from citizen_bot.report.wording.verdict import counted
-from citizen_bot.rules.model import Analysis, ArmSummary, Clustering, Condition, Interval, TaskCell
+from citizen_bot.rules.model import (
+    Analysis,
+    ArmSummary,
+    Clustering,
+    Condition,
+    Guardrail,
+    Interval,
+    SampleRatio,
+    TaskCell,
+)
 
 RATIO_NAME = "Cost-of-Pass ratio"
 DIFFERENCE_NAME = "Pass-rate difference"
@@ -40,12 +50,12 @@ PER_TASK = "Per-task results, with the mean cost of an attempt"
 _BOUNDS = {"low": "lower bound", "high": "upper bound", "estimate": "count"}
 _RELATIONS = {"<": "<", ">": ">", "<=": "≤", ">=": "≥"}
 
-
-class _Deciding(NamedTuple):
-    name: Text
-    interval: Interval
-    style: Style
-    condition: Condition
+GUARDRAILS: dict[str, str] = {
+    "max_fallback_rate": "fallback rate",
+    "max_error_rate": "error rate",
+    "max_cap_rate": "rate of cap hits",
+    "max_time_ratio": "agent time over the control's",
+}
 
 
 def label(analysis: Analysis) -> str:
@@ -67,7 +77,7 @@ def decision(analysis: Analysis) -> list[Block]:
     errors = numbers.count(
         analysis.without_errors.errors if analysis.without_errors else 0, "error"
     )
-    return present(
+    return non_empty(
         Table([*columns, "Needs", "Outcome"], rows, "lrc", essential=True),
         Table(
             [f"And again, without {errors}", *columns[1:], "Needs", "Outcome"],
@@ -79,6 +89,90 @@ def decision(analysis: Analysis) -> list[Block]:
         Chart([gauge for figure in deciding if (gauge := _gauge(figure, tone))]),
         _bootstrap(analysis),
     )
+
+
+def estimates(analysis: Analysis) -> list[Block]:
+    """Where no rule is applied."""
+    if analysis.control is None or analysis.treatment is None:
+        return []
+    figures = {
+        RATIO_NAME: format_interval(analysis.ratio, RATIO),
+        DIFFERENCE_NAME: format_interval(analysis.difference, DIFFERENCE),
+    }
+    pair = say("`{}` against `{}` ({})", analysis.treatment, analysis.control, label(analysis))
+    rows = [[name, figure.estimate, figure.range] for name, figure in figures.items()]
+    return non_empty(
+        Table([pair, "Estimate", level(analysis.confidence)], rows, "lrc", essential=True),
+        Paragraph(_reasons(analysis.ratio, analysis.difference)),
+    )
+
+
+def arms(analysis: Analysis) -> Table:
+    places = numbers.usd_places(a.cost_low_usd / (a.attempts or 1) for a in analysis.arms.values())
+    rows = [
+        [
+            say("`{}`", name),
+            f"{arm.passes:,}/{arm.attempts:,}",
+            _cost_per(arm, arm.attempts, places),
+            _cost_per(arm, arm.passes, places),
+            say("dominated by {}", names(arm.dominated_by)) if arm.dominated_by else arm.pareto,
+        ]
+        for name, arm in analysis.arms.items()
+    ]
+    columns = [f"Arm ({label(analysis)})", "Passed", "Per attempt", "Per pass", "Pareto"]
+    return Table(columns, rows, "lrrr", essential=True)
+
+
+def spread(analysis: Analysis) -> Fold:
+    """Item 5's descriptive figures."""
+    rows = [
+        [
+            say("`{}`", name),
+            describe_interval(arm.pass_rate, lambda share: numbers.percent(share, 1)),
+            _clustering(arm.pass_clustering),
+            _clustering(arm.cost_clustering),
+            numbers.usd_between(arm.cost_low_usd, arm.cost_high_usd),
+        ]
+        for name, arm in analysis.arms.items()
+    ]
+    columns = ["Pass rate (Wilson 95%)", "ICC of pass", "ICC of cost", "Total cost"]
+    clusterings = [
+        c for a in analysis.arms.values() for c in (a.pass_clustering, a.cost_clustering)
+    ]
+    note = "Descriptive. The ICC is how strongly trials of a task agree; ×n is its design effect."
+    table = Table([f"Arm ({label(analysis)})", *columns], rows, "lrrrr")
+    blocks: list[Block] = [table, Footnote(joined(" ", [note, _reasons(*clusterings)]))]
+    return Fold("Pass rates and clustering", blocks, unfold=True)
+
+
+def per_task(analysis: Analysis) -> Table:
+    columns = [say(kind, arm) for arm in analysis.arms for kind in ("`{}` passed", "cost")]
+    means = (arm.cost_low_usd / (arm.attempts or 1) for arm in analysis.arms.values())
+    places = numbers.usd_places(means, digits=3)
+    rows = [
+        [say("`{}`", task), *(text for arm in analysis.arms for text in _cell(cells[arm], places))]
+        for task, cells in analysis.tasks.rows()
+    ]
+    return Table([f"Task ({label(analysis)})", *columns], rows, "l" + "r" * len(columns))
+
+
+def guardrail_blocks(analysis: Analysis, run: RunSummary | None) -> list[Block]:
+    passed = sum(not guardrail.met for guardrail in analysis.guardrails)
+    summary = f"Guardrails: {f'{passed} exceeded' if passed else 'all within their ceilings'}"
+    sample = _sample_ratio(analysis.sample_ratio)
+    if run is None:
+        return non_empty(sample)
+    rows = [_guardrail(guardrail) for guardrail in analysis.guardrails]
+    table = Table(["Guardrail", "Arm", "Found", "Ceiling", "Outcome"], rows, "llrr")
+    blocks = non_empty(_endings(analysis, run), table, sample)
+    return [Fold(summary if rows else "How the attempts ended", blocks, unfold=bool(passed))]
+
+
+class _Deciding(NamedTuple):
+    name: Text
+    interval: Interval
+    style: Style
+    condition: Condition
 
 
 def _deciding(analysis: Analysis, condition: Condition) -> _Deciding:
@@ -113,7 +207,7 @@ def _needs(condition: Condition) -> str:
 
 def _decision_row(figure: _Deciding, met: Text) -> list[Text]:
     condition = figure.condition
-    figures = shown(figure.interval, figure.style, condition.threshold)
+    figures = format_interval(figure.interval, figure.style, condition.threshold)
     unmet = status("neutral", "ruled out" if condition.ruled_out else "not shown")
     return [
         figure.name,
@@ -126,7 +220,7 @@ def _decision_row(figure: _Deciding, met: Text) -> list[Text]:
 
 def _gauge(figure: _Deciding, if_met: Tone) -> Gauge | None:
     interval, condition = figure.interval, figure.condition
-    figures = shown(interval, figure.style, condition.threshold)
+    figures = format_interval(interval, figure.style, condition.threshold)
     if not figures.bounded:
         return None
     return Gauge(
@@ -142,22 +236,6 @@ def _gauge(figure: _Deciding, if_met: Tone) -> Gauge | None:
     )
 
 
-def estimates(analysis: Analysis) -> list[Block]:
-    """Where no rule is applied."""
-    if analysis.control is None or analysis.treatment is None:
-        return []
-    figures = {
-        RATIO_NAME: shown(analysis.ratio, RATIO),
-        DIFFERENCE_NAME: shown(analysis.difference, DIFFERENCE),
-    }
-    pair = say("`{}` against `{}` ({})", analysis.treatment, analysis.control, label(analysis))
-    rows = [[name, figure.estimate, figure.range] for name, figure in figures.items()]
-    return present(
-        Table([pair, "Estimate", level(analysis.confidence)], rows, "lrc", essential=True),
-        Paragraph(_reasons(analysis.ratio, analysis.difference)),
-    )
-
-
 def _reasons(*figures: Interval | ArmSummary | Clustering) -> Text:
     reasons = dict.fromkeys(figure.reason for figure in figures)
     return joined(" ", (prose(reason) for reason in reasons if reason))
@@ -166,28 +244,15 @@ def _reasons(*figures: Interval | ArmSummary | Clustering) -> Text:
 def _bootstrap(analysis: Analysis) -> Block | None:
     if (bootstrap := analysis.bootstrap) is None:
         return None
-    ratio, difference = shown(bootstrap.ratio, RATIO), shown(bootstrap.difference, DIFFERENCE)
+    ratio, difference = (
+        format_interval(bootstrap.ratio, RATIO),
+        format_interval(bootstrap.difference, DIFFERENCE),
+    )
     return Footnote(
         "Percentile bootstrap, which decides nothing: "
         f"ratio {ratio.range}, difference {difference.range} "
         f"({bootstrap.draws:,} draws, seed {bootstrap.seed})."
     )
-
-
-def arms(analysis: Analysis) -> Table:
-    places = numbers.usd_places(a.cost_low_usd / (a.attempts or 1) for a in analysis.arms.values())
-    rows = [
-        [
-            say("`{}`", name),
-            f"{arm.passes:,}/{arm.attempts:,}",
-            _cost_per(arm, arm.attempts, places),
-            _cost_per(arm, arm.passes, places),
-            say("dominated by {}", names(arm.dominated_by)) if arm.dominated_by else arm.pareto,
-        ]
-        for name, arm in analysis.arms.items()
-    ]
-    columns = [f"Arm ({label(analysis)})", "Passed", "Per attempt", "Per pass", "Pareto"]
-    return Table(columns, rows, "lrrr", essential=True)
 
 
 def _cost_per(arm: ArmSummary, divisor: int, places: int) -> str:
@@ -197,43 +262,10 @@ def _cost_per(arm: ArmSummary, divisor: int, places: int) -> str:
     return numbers.usd_between(arm.cost_low_usd / divisor, high and high / divisor, places)
 
 
-def spread(analysis: Analysis) -> Fold:
-    """Item 5's descriptive figures."""
-    rows = [
-        [
-            say("`{}`", name),
-            described(arm.pass_rate, lambda share: numbers.percent(share, 1)),
-            _clustering(arm.pass_clustering),
-            _clustering(arm.cost_clustering),
-            numbers.usd_between(arm.cost_low_usd, arm.cost_high_usd),
-        ]
-        for name, arm in analysis.arms.items()
-    ]
-    columns = ["Pass rate (Wilson 95%)", "ICC of pass", "ICC of cost", "Total cost"]
-    clusterings = [
-        c for a in analysis.arms.values() for c in (a.pass_clustering, a.cost_clustering)
-    ]
-    note = "Descriptive. The ICC is how strongly trials of a task agree; ×n is its design effect."
-    table = Table([f"Arm ({label(analysis)})", *columns], rows, "lrrrr")
-    blocks: list[Block] = [table, Footnote(joined(" ", [note, _reasons(*clusterings)]))]
-    return Fold("Pass rates and clustering", blocks, unfold=True)
-
-
 def _clustering(clustering: Clustering) -> str:
     if clustering.icc is None:
         return numbers.UNDEFINED
     return f"{numbers.fixed(clustering.icc)} (×{numbers.fixed(clustering.design_effect, 1)})"
-
-
-def per_task(analysis: Analysis) -> Table:
-    columns = [say(kind, arm) for arm in analysis.arms for kind in ("`{}` passed", "cost")]
-    means = (arm.cost_low_usd / (arm.attempts or 1) for arm in analysis.arms.values())
-    places = numbers.usd_places(means, digits=3)
-    rows = [
-        [say("`{}`", task), *(text for arm in analysis.arms for text in _cell(cells[arm], places))]
-        for task, cells in analysis.tasks.rows()
-    ]
-    return Table([f"Task ({label(analysis)})", *columns], rows, "l" + "r" * len(columns))
 
 
 def _cell(cell: TaskCell, places: int) -> tuple[str, str]:
@@ -243,3 +275,40 @@ def _cell(cell: TaskCell, places: int) -> tuple[str, str]:
         "unknown" if cell.cost_usd is None else numbers.usd(cell.cost_usd / cell.attempts, places)
     )
     return f"{cell.passes}/{cell.attempts}", cost
+
+
+def _endings(analysis: Analysis, run: RunSummary) -> Table:
+    outcomes = sorted({outcome for counts in run.outcomes.values() for outcome in counts})
+    rows = [
+        [
+            say("`{}`", name),
+            *(f"{run.outcomes.get(name, {}).get(outcome, 0):,}" for outcome in outcomes),
+            f"{arm.fallbacks or 0:,}",
+        ]
+        for name, arm in analysis.arms.items()
+    ]
+    columns = ["Attempts of", *outcomes, "on a fallback model"]
+    return Table(columns, rows, "l" + "r" * (len(outcomes) + 1))
+
+
+def _guardrail(guardrail: Guardrail) -> list[Text]:
+    places = numbers.places_apart([guardrail.value], guardrail.ceiling, 3)
+    return [
+        GUARDRAILS[guardrail.name],
+        say("`{}`", guardrail.arm),
+        prose(guardrail.reason or numbers.fixed(guardrail.value, places)),
+        numbers.exact(guardrail.ceiling),
+        status("good", "within") if guardrail.met else status("bad", "exceeded"),
+    ]
+
+
+def _sample_ratio(test: SampleRatio | None) -> Block | None:
+    if test is None:
+        return None
+    observed = " : ".join(f"{number:,}" for number in test.observed.values())
+    expected = " : ".join(numbers.fixed(number, 0) for number in test.expected.values())
+    outcome = status("bad", "mismatch") if test.mismatch else status("good", "no mismatch")
+    template = "**Sample ratio:** {}; {} against an expected {} (p {})."
+    return Paragraph(
+        say(template, outcome, observed, expected, numbers.p_value(test.p_value, 0.001))
+    )

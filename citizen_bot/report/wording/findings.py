@@ -4,8 +4,18 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from citizen_bot.core.findings import Finding
-from citizen_bot.report.origin import Origin
-from citizen_bot.report.page import Block, Table, Text, joined, link, present, prose, say, status
+from citizen_bot.report.page import (
+    Block,
+    Origin,
+    Table,
+    Text,
+    joined,
+    link,
+    non_empty,
+    prose,
+    say,
+    status,
+)
 
 
 def findings_table(findings: Iterable[Finding], origin: Origin | None) -> list[Block]:
@@ -13,10 +23,10 @@ def findings_table(findings: Iterable[Finding], origin: Origin | None) -> list[B
         [_where(finding, origin), _found(finding), prose(finding.fix)]
         for finding in errors_first(findings)
     ]
-    return present(Table(["Where", "Found", "Fix"], rows))
+    return non_empty(Table(["Where", "Found", "Fix"], rows))
 
 
-def inside(folder: str, findings: Iterable[Finding]) -> list[Finding]:
+def findings_under(folder: str, findings: Iterable[Finding]) -> list[Finding]:
     """A bundle's findings name files within it."""
     return [
         finding.model_copy(update={"file": str(PurePosixPath(folder, finding.file or ""))})

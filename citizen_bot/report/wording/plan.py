@@ -1,4 +1,4 @@
-"""Whether a plan can be registered, and what merging it commits its author to."""
+"""Whether a plan can be registered, what merging commits its author to, and its simulated power."""
 
 from __future__ import annotations
 
@@ -6,29 +6,33 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from citizen_bot.core.findings import Finding, errors
-from citizen_bot.plan.design import Comparison
-from citizen_bot.plan.model import Plan, Reward
+from citizen_bot.plan.model import Comparison, Plan, Reward
+from citizen_bot.qualification import wording
 from citizen_bot.report import numbers
 from citizen_bot.report.page import (
     Block,
     Bullets,
     Fold,
     Headline,
+    Page,
     Paragraph,
+    Table,
     Text,
     joined,
     names,
-    present,
+    non_empty,
+    prose,
     say,
     section,
 )
-from citizen_bot.report.wording import inputs, power, provenance, qualification
-from citizen_bot.report.wording.designs import METRICS
-from citizen_bot.report.wording.safeguards import GUARDRAILS
+from citizen_bot.report.wording import provenance
+from citizen_bot.report.wording.figures import GUARDRAILS
+from citizen_bot.report.wording.secondary_comparisons import METRICS, as_yaml
 from citizen_bot.report.wording.verdict import bound, counted
+from citizen_bot.rules.model import Design, PowerAnalysis
 
 if TYPE_CHECKING:
-    from citizen_bot.verifier.plan_review import PlanReview, Size
+    from citizen_bot.plan_checks.review import PlanReview, Size
 
 
 def headline(review: PlanReview, findings: Sequence[Finding]) -> Headline:
@@ -47,9 +51,9 @@ def plan_blocks(review: PlanReview, findings: Sequence[Finding]) -> list[Block]:
         commitments = Bullets(list(_commitments(review, plan)), essential=True)
         blocks += section("Merging commits you to", commitments)
         blocks += provenance.deviations(review.deviations)
-        blocks += present(
-            Fold("Power and other sizes", power.sizing(review.power) if review.power else []),
-            Fold("Pinned inputs", [inputs.pinned(plan)]),
+        blocks += non_empty(
+            Fold("Power and other sizes", _sizing_blocks(review.power) if review.power else []),
+            Fold("Pinned inputs", [provenance.pinned_inputs(plan)]),
         )
     if review.unfetched:
         template = "Not downloaded here, so the run checks their digests: {}."
@@ -61,15 +65,25 @@ def plan_blocks(review: PlanReview, findings: Sequence[Finding]) -> list[Block]:
     return blocks
 
 
+def power_page(power: PowerAnalysis) -> Page:
+    enough = power.planned.power >= power.required
+    verdict = "reaches" if enough else "is short of"
+    headline = (
+        f"Joint power of {_power(power)} {verdict} the required {numbers.fixed(power.required)}"
+    )
+    blocks = [Bullets(list(_power_lines(power))), *_sizing_blocks(power)]
+    return Page(Headline("good" if enough else "warning", headline), blocks)
+
+
 def _commitments(review: PlanReview, plan: Plan) -> Iterator[Text]:
     yield from _rule(plan)
     if plan.tasks.reward != Reward():
-        yield say("**A pass:** {}.", inputs.passing(plan.tasks.reward))
+        yield say("**A pass:** {}.", provenance.passing(plan.tasks.reward))
     yield from _design(plan)
     if review.size:
         yield from _size(review.size, plan)
     if review.power:
-        yield from power.power_lines(review.power)
+        yield from _power_lines(review.power)
     if plan.selector:  # Its gates allow no error at all.
         return
     ceilings = plan.guardrails.model_dump(exclude_none=True)
@@ -81,7 +95,7 @@ def _rule(plan: Plan) -> Iterator[Text]:
     if plan.rule == "pilot":
         yield say("**Rule:** a pilot. It estimates variances and can back no claim.")
     elif plan.rule == "qualification" and plan.selector:
-        yield from qualification.commitments(plan.selector)
+        yield from wording.commitments(plan.selector)
     elif plan.rule == "threshold" and (threshold := plan.threshold):
         how = ", over the whole of its 95% interval" if threshold.is_rate else ""
         yield say("**Rule:** the {} is {}{}.", counted(threshold), bound(threshold), how)
@@ -148,3 +162,102 @@ def _size(size: Size, plan: Plan) -> Iterator[Text]:
         numbers.usd(size.cost_ceiling_usd),
         numbers.usd(plan.budget.trial_usd),
     )
+
+
+def _power(power: PowerAnalysis, design: Design | None = None) -> str:
+    value = (design or power.planned).power
+    return numbers.fixed(value, numbers.places_apart([value], power.required, 2))
+
+
+def _power_lines(power: PowerAnalysis) -> Iterator[Text]:
+    spread = "the pilot's" if power.source == "pilot" else "the plan's assumed"
+    yield say(
+        "**Joint power (hypothetical):** {} against a required {}, if the true ratio is {}, both "
+        "arms pass {} of attempts and the spread is {} one.",
+        _power(power),
+        numbers.fixed(power.required),
+        numbers.exact(power.true_ratio),
+        numbers.percent(power.assumptions.pass_rate),
+        spread,
+    )
+    effect = power.minimum_detectable_effect
+    detectable = f"a saving of {numbers.percent(effect, 1)}." if effect else ""
+    outlook = joined(" ", [detectable, prose(power.reason or "")]) or "none at this size."
+    yield say("**Minimum detectable effect (hypothetical):** {}", outlook)
+    if power.planned.tasks < power.tasks_for_a_tie:
+        yield say(
+            "**Few tasks:** with {}, even a tie in passes on every task cannot show that the pass "
+            "rate holds. That takes {}.",
+            power.planned.tasks,
+            power.tasks_for_a_tie,
+        )
+
+
+def _sizing_blocks(power: PowerAnalysis) -> list[Block]:
+    alone = {
+        "cost": power.ratio_power,
+        "pass rate": power.difference_power,
+        "the stop condition": power.stop_condition_power,
+    }
+    each = (f"{name} {numbers.fixed(value)}" for name, value in alone.items() if value is not None)
+    facts = [
+        f"Power of each condition alone: {', '.join(each)}.",
+        say("Assumed: `{}`", as_yaml(power.assumptions)),
+        f"From {numbers.count(power.campaigns, 'simulated campaign')}, decided by the plan's rule.",
+    ]
+    return non_empty(_designs(power), _spend(power), Bullets(facts))
+
+
+def _designs(power: PowerAnalysis) -> Table:
+    designs = {
+        "As planned": power.planned,
+        "The same power with no looks": power.sequential and power.sequential.fixed,
+        "Enough power with these tasks": power.with_these_tasks,
+        "Cheapest with enough power": power.cheapest,
+    }
+    rows = [
+        [
+            name,
+            *(f"{number:,}" for number in (design.tasks, design.trials, design.attempts)),
+            _power(power, design),
+            _cost(design.cost_usd),
+        ]
+        for name, design in designs.items()
+        if design
+    ]
+    columns = [
+        "Design (hypothetical)",
+        "Tasks",
+        "Trials each",
+        "Attempts",
+        "Power",
+        "Expected cost",
+    ]
+    return _filled(columns, rows)
+
+
+def _spend(power: PowerAnalysis) -> Table:
+    rows = [
+        [
+            numbers.fixed(spend.ratio),
+            numbers.percent(spend.supported),
+            numbers.fixed(spend.attempts, 0),
+            _cost(spend.cost_usd),
+            _cost(spend.fixed_cost_usd),
+            numbers.percent(spend.share_of_fixed),
+        ]
+        for spend in (power.sequential.spend if power.sequential else ())
+    ]
+    columns = ["Supported", "Attempts", "Expected spend", "Spend with no looks", "Against no looks"]
+    return _filled(["True ratio (hypothetical)", *columns], rows)
+
+
+def _cost(amount: float | None) -> str:
+    return "" if amount is None else numbers.usd(amount)
+
+
+def _filled(columns: list[str], rows: list[list[str]]) -> Table:
+    """With no cost assumed, the columns of costs are empty and left out."""
+    kept = [at for at in range(len(columns)) if any(row[at] for row in rows)]
+    shown = [[row[at] for at in kept] for row in rows]
+    return Table([columns[at] for at in kept], shown, "l".ljust(len(kept), "r"))

@@ -1,36 +1,40 @@
-"""Why a result can be believed: the twelve items, the plan's merge, the starts, the deviations."""
+"""Why a result can be believed: the twelve items, the plan's merge, starts, inputs and spend."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from citizen_bot.bundle.run import CampaignStart
-from citizen_bot.plan.deviations import Deviation
+from citizen_bot.core.prices import TOKEN_CLASSES
+from citizen_bot.plan.document import Deviation
+from citizen_bot.plan.model import Plan, Reward, TaskSet
+from citizen_bot.providers.model import ModelSpec
 from citizen_bot.report import numbers
-from citizen_bot.report.origin import Origin
+from citizen_bot.report.model import (
+    Basis,
+    ClaimKind,
+    Item,
+    LoggedDeviation,
+    RunSummary,
+    Status,
+    Verification,
+)
 from citizen_bot.report.page import (
     Block,
     Bullets,
     Fold,
     Footnote,
+    Origin,
     Paragraph,
     Table,
     Text,
     Tone,
     joined,
     link,
+    names,
     prose,
     say,
     section,
     status,
-)
-from citizen_bot.verifier.model import (
-    Basis,
-    Claim,
-    Item,
-    LoggedDeviation,
-    Run,
-    Status,
-    Verification,
 )
 
 STATUSES: dict[Status, tuple[Tone, str]] = {
@@ -45,7 +49,7 @@ BASES: dict[Basis, str] = {
     "github": "recorded by GitHub",
     "declared": "declared",
 }
-_CLAIMS: dict[Claim, str] = {
+_CLAIMS: dict[ClaimKind, str] = {
     "cost": "cost",
     "pass-rate": "pass rate",
     "judged-outcome": "judged outcomes",
@@ -65,8 +69,17 @@ _STOPS = {
 }
 _STARTS = {"first": "first start", "resume": "resumed", "exploratory": "exploratory start"}
 
+SPEND_HEADING = "Where the money went"
+TOKEN_NAMES = dict(
+    zip(
+        TOKEN_CLASSES,
+        ("Input", "Output", "Cache read", "Cache write", "Long cache write"),
+        strict=True,
+    )
+)
 
-def evidence(verification: Verification, origin: Origin | None) -> Paragraph:
+
+def evidence_line(verification: Verification, origin: Origin | None) -> Paragraph:
     parts = [say("Items: **{}**", _tally(verification))]
     if run := verification.run:
         trials = numbers.count(run.planned, "trial")
@@ -81,25 +94,7 @@ def evidence(verification: Verification, origin: Origin | None) -> Paragraph:
     return Paragraph(joined(" · ", parts))
 
 
-def _tally(verification: Verification) -> str:
-    counts = Counter(item.status for item in verification.items)
-    return ", ".join(f"{counts[key]} {word}" for key, (_, word) in STATUSES.items() if counts[key])
-
-
-def _merge(run: Run, origin: Origin | None) -> Text:
-    if run.merge is None:
-        return "no merged plan"
-    number = run.merge.pull_request
-    # The address in a bundle is its author's word, so a comment builds its own.
-    plan = link(f"plan PR {number}", origin.pull_request(number) if origin else None)
-    if run.first_trial_at is None:
-        return say("{} merged {}", plan, numbers.moment(run.merge.merged_at))
-    order = "before" if run.merge.merged_at < run.first_trial_at else "after"
-    lead = numbers.duration(run.first_trial_at - run.merge.merged_at)
-    return say("{} merged {} {} trial 1", plan, lead, order)
-
-
-def stops(run: Run) -> list[str]:
+def stops(run: RunSummary) -> list[str]:
     """Why a partial run ended."""
     if not run.partial:
         return []
@@ -119,7 +114,7 @@ def stops(run: Run) -> list[str]:
     ]
 
 
-def starts(run: Run) -> list[Block]:
+def starts(run: RunSummary) -> list[Block]:
     """Every start, whenever there was more than the one that the evidence line counts."""
     if len(run.starts) < 2:
         return []
@@ -127,36 +122,19 @@ def starts(run: Run) -> list[Block]:
     return section("Every start of this plan", Bullets(lines, essential=True))
 
 
-def _start(start: CampaignStart) -> Iterator[str]:
-    where = f"workflow run {start.workflow_run.id}" if start.workflow_run else "run locally"
-    yield f"{numbers.moment(start.at)}: {_STARTS[start.kind]}, {where}"
-    if start.begins_anew:
-        yield "every earlier start ended before its first trial"
-    if start.shards:
-        yield f"only {_shards(start.shards)} of {len(start.budgets_usd)}"
-    if start.lost_shards:
-        lost = _shards(start.lost_shards)
-        yield f"the records of {lost} were lost, so those tasks may have run twice"
-        yield f"{numbers.usd(start.forfeited_usd)} of the budget is forfeited"
-
-
-def _shards(shards: Sequence[int]) -> str:
-    return f"shard{'s' if shards[1:] else ''} {', '.join(map(str, shards))}"
-
-
 def deviations(logged: Iterable[Deviation | LoggedDeviation]) -> list[Block]:
     entries = [say("{}: {}", entry.date, prose(entry.text)) for entry in logged]
     return section("Deviations from the plan", Bullets(entries, essential=True))
 
 
-def goes_without_saying(verification: Verification, item: Item) -> bool:
+def is_expected_miss(verification: Verification, item: Item) -> bool:
     """An exploratory run misses item 1 by its nature."""
     return verification.exploratory and item.number == 1 and item.status == "missed"
 
 
 def missed(verification: Verification) -> list[Item]:
     items = (item for item in verification.items if item.status == "missed")
-    return [item for item in items if not goes_without_saying(verification, item)]
+    return [item for item in items if not is_expected_miss(verification, item)]
 
 
 def shortfall(item: Item) -> Text:
@@ -193,3 +171,139 @@ def checks(item: Item) -> Table:
         for check in item.checks
     ]
     return Table(["Check", "Status", "How it is known"], rows)
+
+
+def pinned_inputs(plan: Plan, *more: list[Text]) -> Table:
+    return Table(["Pinned", "To"], [*_pinned(plan), *more])
+
+
+def passing(reward: Reward) -> Text:
+    """Returns what a check must report for its attempt to pass."""
+    named = say("the reward `{}`", reward.key) if reward.key else "the reward"
+    return say("{} is at least {}", named, numbers.exact(reward.at_least))
+
+
+def other_addresses(plan: Plan) -> list[str]:
+    specs = [plan.model, *(part.model for part in (plan.judge, plan.selector) if part)]
+    return [
+        f"`{spec.id}` was served from `{spec.api}`, which is not its vendor's own address."
+        for spec in specs
+        if spec and not spec.is_vendor_api
+    ]
+
+
+def spend_table(run: RunSummary) -> Table:
+    places = numbers.usd_places((sum(costs.values()) for costs in run.cost_by_class.values()), 3)
+    rows = [
+        [
+            say("`{}`", arm),
+            *(numbers.usd(costs[kind], places) for kind in TOKEN_NAMES),
+            numbers.usd(sum(costs.values()), places),
+        ]
+        for arm, costs in run.cost_by_class.items()
+    ]
+    return Table(
+        ["Arm (intention to treat, as metered)", *TOKEN_NAMES.values(), "Total"], rows, "lrrrrrr"
+    )
+
+
+def reproduction(run: RunSummary) -> list[Block]:
+    commands = [
+        say("Run the whole schedule again: `{}`", run.commands.rerun),
+        say("Derive every figure again, with no model call: `{}`", run.commands.rederive),
+    ]
+    dates: list[list[Text]] = [] if run.plan.selector else [["Task dates", _ages(run)]]
+    return section("Reproducing it", Bullets(commands), pinned_inputs(run.plan, *dates))
+
+
+def _tally(verification: Verification) -> str:
+    counts = Counter(item.status for item in verification.items)
+    return ", ".join(f"{counts[key]} {word}" for key, (_, word) in STATUSES.items() if counts[key])
+
+
+def _merge(run: RunSummary, origin: Origin | None) -> Text:
+    if run.merge is None:
+        return "no merged plan"
+    number = run.merge.pull_request
+    # The address in a bundle is its author's word, so a comment builds its own.
+    plan = link(f"plan PR {number}", origin.pull_request(number) if origin else None)
+    if run.first_trial_at is None:
+        return say("{} merged {}", plan, numbers.moment(run.merge.merged_at))
+    order = "before" if run.merge.merged_at < run.first_trial_at else "after"
+    lead = numbers.duration(run.first_trial_at - run.merge.merged_at)
+    return say("{} merged {} {} trial 1", plan, lead, order)
+
+
+def _start(start: CampaignStart) -> Iterator[str]:
+    where = f"workflow run {start.workflow_run.id}" if start.workflow_run else "run locally"
+    yield f"{numbers.moment(start.at)}: {_STARTS[start.kind]}, {where}"
+    if start.begins_anew:
+        yield "every earlier start ended before its first trial"
+    if start.shards:
+        yield f"only {_shards(start.shards)} of {len(start.budgets_usd)}"
+    if start.lost_shards:
+        lost = _shards(start.lost_shards)
+        yield f"the records of {lost} were lost, so those tasks may have run twice"
+        yield f"{numbers.usd(start.forfeited_usd)} of the budget is forfeited"
+
+
+def _shards(shards: Sequence[int]) -> str:
+    return f"shard{'s' if shards[1:] else ''} {', '.join(map(str, shards))}"
+
+
+def _pinned(plan: Plan) -> Iterator[list[Text]]:
+    seeds = plan.seeds
+    yield ["Agent", say("`{}` `{}`", plan.agent.name, plan.agent.version)]
+    yield ["Model", _model(plan.model)]
+    for role, part in (("Judge", plan.judge), ("Selector", plan.selector)):
+        if part and part.model:
+            yield [f"{role}'s model", _model(part.model)]
+    yield ["Image", say("`{}` {}", plan.image.name, _digest(plan.image.digest))]
+    yield from _tasks(plan.tasks)
+    for name, arm in plan.arms.items():
+        yield [
+            say("Arm `{}`", name),
+            say("{}: {}", arm.role, names(arm.components) or "nothing added"),
+        ]
+    for name, component in plan.components.items():
+        yield [say("Component `{}`", name), say("{} {}", component.kind, _digest(component.digest))]
+    yield ["Seeds", f"schedule {seeds.schedule}, bootstrap {seeds.bootstrap}; sampling has none"]
+    if prices := plan.prices:
+        yield ["Prices", say("read on {} from {}", prices.read_on, names(prices.sources))]
+
+
+def _tasks(tasks: TaskSet) -> Iterator[list[Text]]:
+    yield ["Tasks", say("`{}` {}", tasks.path, _digest(tasks.digest))]
+    if tasks.commit:
+        repository = say("`{}`", tasks.git) if tasks.git else "this repository"
+        yield ["Tasks from", say("{} at `{}`", repository, tasks.commit[:12])]
+    if tasks.include:
+        yield ["Included", names(tasks.include)]
+    by_reason: dict[str, list[str]] = {}
+    for exclusion in tasks.exclude:
+        by_reason.setdefault(exclusion.reason, []).append(exclusion.task)
+    for reason, excluded in by_reason.items():
+        yield [say("Excluded: {}", names(excluded)), reason]
+    if tasks.reward != Reward():
+        yield ["A pass", passing(tasks.reward)]
+    if tasks.agent_files:
+        handling = {"remove": "removed from every arm", "keep": "kept in every arm"}
+        yield ["The tasks' own agent files", handling[tasks.agent_files]]
+
+
+def _model(model: ModelSpec) -> Text:
+    return say("`{}`, effort `{}`, at `{}`", model.id, model.effort, model.api)
+
+
+def _digest(digest: str | None) -> Text:
+    return say("`{}`", digest[:19]) if digest else "(not pinned)"
+
+
+def _ages(run: RunSummary) -> str:
+    """Item 9: the tasks' dates beside the model's training cutoff."""
+    dates = sorted({str(task.date) for task in run.task_dates if task.date})
+    span = " to ".join(dict.fromkeys(dates[:1] + dates[-1:])) or "none is stated"
+    if (cutoff := run.plan.model.training_cutoff) is None:
+        return f"{span}; the model's training cutoff is not stated"
+    later = sum(bool(task.after_cutoff) for task in run.task_dates)
+    return f"{span}; {later} of {len(run.task_dates)} after the training cutoff of {cutoff}"

@@ -1,37 +1,40 @@
-"""The page of an analysis and the page of a verified bundle."""
+"""The page of an analysis, the page of a verified bundle, and a bundle's report.md."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from citizen_bot.core.findings import Finding, errors
+from citizen_bot.judging.wording import judge_blocks
+from citizen_bot.qualification import wording
 from citizen_bot.report import numbers
-from citizen_bot.report.origin import Origin
+from citizen_bot.report.markdown import to_markdown
+from citizen_bot.report.model import VERDICT_CLAIMS, Item, Verification
 from citizen_bot.report.page import (
     Block,
     Bullets,
+    Fold,
     Headline,
+    Origin,
     Page,
     Paragraph,
     Table,
     names,
-    present,
+    non_empty,
     prose,
     say,
     section,
     status,
 )
-from citizen_bot.report.wording import figures, inputs, provenance, qualification
-from citizen_bot.report.wording.designs import further
+from citizen_bot.report.wording import figures, provenance
 from citizen_bot.report.wording.environment import ROWS_IN_MARKDOWN, environment
-from citizen_bot.report.wording.judge import judge
-from citizen_bot.report.wording.safeguards import safeguards
+from citizen_bot.report.wording.figures import guardrail_blocks
+from citizen_bot.report.wording.findings import findings_table
+from citizen_bot.report.wording.secondary_comparisons import secondary_comparisons
 from citizen_bot.report.wording.verdict import EXPLORATORY, conclusion, no_verdict
 from citizen_bot.rules.model import Analysis, NoteKind
-from citizen_bot.verifier.checks import HEADLINE
-from citizen_bot.verifier.model import Item, Verification
 
 if TYPE_CHECKING:
-    from citizen_bot.verifier.reprice import Repricing
+    from citizen_bot.report.model import Repricing
 
 _INCOMPLETE: list[NoteKind] = ["incomplete"]
 LEFT_TO_THE_REVIEWER = Paragraph(
@@ -51,9 +54,9 @@ def analysis_page(analysis: Analysis) -> Page:
         *_warnings(_notes(analysis)),
         *figures.decision(analysis),
         figures.arms(analysis),
-        *further(analysis, is_evidence=False),
+        *secondary_comparisons(analysis, is_evidence=False),
         figures.spread(analysis),
-        *safeguards(analysis, None),
+        *guardrail_blocks(analysis, None),
     ]
     return Page(EXPLORATORY, blocks)
 
@@ -84,67 +87,35 @@ def headline(verification: Verification, findings: Sequence[Finding] = ()) -> He
     return EXPLORATORY if verification.exploratory else _outcome(verification)
 
 
-def _outcome(verification: Verification) -> Headline:
-    analysis = verification.analysis
-    missed = [item.number for item in provenance.missed(verification) if _costs_verdict(item)]
-    if verification.qualification and not missed:
-        return qualification.conclusion(verification.qualification)
-    if missed or analysis is None:
-        partial = verification.run is not None and verification.run.partial
-        kinds = [note.kind for note in analysis.withheld] if analysis else _INCOMPLETE * partial
-        return no_verdict(kinds, missed)
-    return conclusion(analysis)
-
-
-def _costs_verdict(item: Item) -> bool:
-    return any(claim in HEADLINE for claim in item.removes)
-
-
-def _had_it_been_registered(outcome: Headline) -> Paragraph:
-    return Paragraph(say("**What these rows show, backing no claim.** {}.", outcome.text))
-
-
-def _notes(analysis: Analysis) -> list[str]:
-    return [note.message for note in (*analysis.withheld, *analysis.notes)]
-
-
-def _warnings(sentences: Sequence[str], missed: Sequence[Item] = ()) -> list[Block]:
-    note = status("warning", "Note:")
-    notes = [say("{} {}", note, prose(sentence)) for sentence in dict.fromkeys(sentences)]
-    return present(Bullets([*map(provenance.shortfall, missed), *notes], essential=True))
-
-
-def standing(
+def verdict_context(
     verification: Verification, origin: Origin | None, findings: Sequence[Finding] = ()
 ) -> list[Block]:
     """What a reader must know beside the verdict."""
     analysis, run = verification.analysis, verification.run
     # A valid bundle's missed items are listed by themselves.
     notes = _notes(analysis) if analysis else () if verification.valid else verification.withheld
-    of_run = [*provenance.stops(run), *inputs.other_addresses(run.plan)] if run else []
+    of_run = [*provenance.stops(run), *provenance.other_addresses(run.plan)] if run else []
     is_shown = verification.valid and verification.exploratory and not errors(findings)
-    return present(
+    return non_empty(
         _had_it_been_registered(_outcome(verification)) if is_shown else None,
-        provenance.evidence(verification, origin),
+        provenance.evidence_line(verification, origin),
         *_warnings([*notes, *of_run, *verification.cautions], provenance.missed(verification)),
     )
 
 
-def listed(verification: Verification) -> list[Finding]:
+def listed_findings(verification: Verification) -> list[Finding]:
     """The bundle's findings, less the one that an exploratory heading already states."""
     return [
         finding
         for item in (verification.integrity, *verification.items)
-        if not provenance.goes_without_saying(verification, item)
+        if not provenance.is_expected_miss(verification, item)
         for finding in item.findings
     ]
 
 
 def results(verification: Verification) -> list[Block]:
     if verification.qualification:
-        return qualification.results(
-            verification.qualification, withheld=bool(verification.withheld)
-        )
+        return wording.results(verification.qualification, withheld=bool(verification.withheld))
     if (analysis := verification.analysis) is None:
         return []
     return [*figures.decision(analysis), figures.arms(analysis)]
@@ -152,7 +123,7 @@ def results(verification: Verification) -> list[Block]:
 
 def per_task(verification: Verification) -> Table | None:
     if verification.qualification:
-        return qualification.per_task(verification.qualification)
+        return wording.per_task(verification.qualification)
     return figures.per_task(verification.analysis) if verification.analysis else None
 
 
@@ -166,21 +137,24 @@ def caveats(verification: Verification) -> list[Block]:
     ]
 
 
-def further_results(verification: Verification) -> list[Block]:
+def secondary_results(verification: Verification) -> list[Block]:
     if (analysis := verification.analysis) is None:
         return []
     is_evidence = not verification.exploratory
-    return [*judge(verification.judging), *further(analysis, is_evidence=is_evidence)]
+    return [
+        *judge_blocks(verification.judging),
+        *secondary_comparisons(analysis, is_evidence=is_evidence),
+    ]
 
 
 def diagnostics(verification: Verification, most_rows: int = ROWS_IN_MARKDOWN) -> list[Block]:
     if verification.qualification:
-        return [qualification.details(verification.qualification)]
+        return [wording.details(verification.qualification)]
     if (analysis := verification.analysis) is None:
         return []
     run = verification.run
     given = environment(run, most_rows) if run else []
-    return [figures.spread(analysis), *safeguards(analysis, run), *given]
+    return [figures.spread(analysis), *guardrail_blocks(analysis, run), *given]
 
 
 def question(asked: str) -> Paragraph:
@@ -190,8 +164,53 @@ def question(asked: str) -> Paragraph:
 def bundle_blocks(verification: Verification, *, brief: bool = False) -> list[Block]:
     return [
         *results(verification),
-        *further_results(verification),
+        *secondary_results(verification),
         *caveats(verification),
         provenance.twelve_items(verification, brief=brief),
         *diagnostics(verification),
     ]
+
+
+def bundle_report(verification: Verification) -> str:
+    run = verification.run
+    blocks = non_empty(
+        question(run.question if run else ""),
+        *verdict_context(verification, None),
+        *findings_table(listed_findings(verification), None),
+        *bundle_blocks(verification),
+        Fold(figures.PER_TASK, non_empty(per_task(verification))),
+        *(section(provenance.SPEND_HEADING, provenance.spend_table(run)) if run else []),
+        *(provenance.reproduction(run) if run else []),
+        LEFT_TO_THE_REVIEWER,
+    )
+    return to_markdown(Page(headline(verification), blocks))
+
+
+def _outcome(verification: Verification) -> Headline:
+    analysis = verification.analysis
+    missed = [item.number for item in provenance.missed(verification) if _costs_verdict(item)]
+    if verification.qualification and not missed:
+        return wording.conclusion(verification.qualification)
+    if missed or analysis is None:
+        partial = verification.run is not None and verification.run.partial
+        kinds = [note.kind for note in analysis.withheld] if analysis else _INCOMPLETE * partial
+        return no_verdict(kinds, missed)
+    return conclusion(analysis)
+
+
+def _costs_verdict(item: Item) -> bool:
+    return any(claim in VERDICT_CLAIMS for claim in item.removes)
+
+
+def _had_it_been_registered(outcome: Headline) -> Paragraph:
+    return Paragraph(say("**What these rows show, backing no claim.** {}.", outcome.text))
+
+
+def _notes(analysis: Analysis) -> list[str]:
+    return [note.message for note in (*analysis.withheld, *analysis.notes)]
+
+
+def _warnings(sentences: Sequence[str], missed: Sequence[Item] = ()) -> list[Block]:
+    note = status("warning", "Note:")
+    notes = [say("{} {}", note, prose(sentence)) for sentence in dict.fromkeys(sentences)]
+    return non_empty(Bullets([*map(provenance.shortfall, missed), *notes], essential=True))

@@ -1,12 +1,13 @@
-"""The conclusion of an analysis, in one line."""
+"""The conclusion of an analysis in one line, and its intervals in words and figures."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from citizen_bot.plan.design import Threshold
+from citizen_bot.plan.model import Threshold
 from citizen_bot.report import numbers
 from citizen_bot.report.page import Headline, Text, Tone, joined, names, say, status
-from citizen_bot.report.wording.intervals import points
-from citizen_bot.rules.model import Analysis, Condition, NoteKind, Verdict
+from citizen_bot.rules.model import Analysis, Condition, Estimand, Interval, NoteKind, Verdict
 
 EXPLORATORY = Headline("exploratory", "Exploratory: not evidence")
 VERDICTS: dict[Verdict | None, tuple[Tone, str]] = {
@@ -31,6 +32,13 @@ _COUNTED = {
     "errors": "number of errors",
     "firing-rate": "firing rate",
     "firings": "number of firings",
+}
+
+ESTIMANDS: dict[Estimand, str] = {
+    "intention-to-treat": "intention to treat",
+    "adherence": "adherence",
+    "complier": "complier effect",
+    "hypothetical": "hypothetical",
 }
 
 
@@ -77,6 +85,69 @@ def bound(threshold: Threshold) -> str:
     return f"{word} {numbers.exact(value * 100)}%" if threshold.is_rate else f"{word} {value:,g}"
 
 
+class Style(NamedTuple):
+    places: int
+    signed: bool
+    neutral: float  # The value that means no effect.
+
+
+RATIO = Style(2, signed=False, neutral=1)
+DIFFERENCE = Style(3, signed=True, neutral=0)
+RATE = Style(3, signed=False, neutral=0)
+
+
+@dataclass(frozen=True)
+class FormattedInterval:
+    estimate: str
+    low: str
+    high: str
+    bounded: bool
+
+    @property
+    def range(self) -> str:
+        return f"{self.low} to {self.high}" if self.bounded else "none"
+
+    def __str__(self) -> str:
+        return f"{self.estimate} ({self.range})" if self.bounded else self.estimate
+
+    def stressing(self, bound: str) -> Text:
+        """The range, with the bound that decides in bold."""
+        template = {"low": "**{}** to {}", "high": "{} to **{}**"}.get(bound)
+        return say(template, self.low, self.high) if template and self.bounded else self.range
+
+
+def format_interval(
+    interval: Interval, style: Style, threshold: float | None = None
+) -> FormattedInterval:
+    """With the bounds rounded outwards, and with more digits where one is near the threshold."""
+    low, high = interval.low, interval.high
+    decisive = style.neutral if threshold is None else threshold
+    places = numbers.places_for_bounds(low, high, decisive, style.places)
+
+    def write(value: float | None, missing: str) -> str:
+        return missing if value is None else numbers.fixed(value, places, signed=style.signed)
+
+    bounded = low is not None or high is not None
+    return FormattedInterval(
+        write(interval.estimate, "unknown" if bounded else numbers.UNDEFINED),
+        write(numbers.round_outwards(low, places, up=False), "unbounded"),
+        write(numbers.round_outwards(high, places, up=True), "unbounded"),
+        bounded,
+    )
+
+
+def describe_interval(interval: Interval, write: Callable[[float | None], str]) -> str:
+    """An interval that decides nothing, in a unit of its own."""
+    bounded = interval.low is not None and interval.high is not None
+    estimate, low, high = map(write, (interval.estimate, interval.low, interval.high))
+    return str(FormattedInterval(estimate, low, high, bounded))
+
+
+def level(confidence: float) -> str:
+    places = numbers.places_apart([confidence * 100], 100, 2)
+    return f"{numbers.exact(round(confidence * 100, places))}% interval"
+
+
 def _of_threshold(analysis: Analysis) -> Text:
     assert analysis.threshold
     registered = analysis.threshold.registered
@@ -101,12 +172,16 @@ def _of_comparison(analysis: Analysis) -> Text:
 
 def _ruled_out(condition: Condition) -> str:
     if condition.figure == "difference":
-        return f"passes over {points(-condition.threshold)} less often"
+        return f"passes over {_points(-condition.threshold)} less often"
     return "costs more on long tasks" if condition.figure == "long-ratio" else "costs more per pass"
 
 
 def _undecided(condition: Condition) -> str:
     if condition.figure == "difference":
-        return f"a drop of {points(-condition.threshold)} in pass rate is not ruled out"
+        return f"a drop of {_points(-condition.threshold)} in pass rate is not ruled out"
     subject = "long tasks' cost" if condition.figure == "long-ratio" else "cost"
     return f"the {subject} interval {'is unbounded' if condition.value is None else 'includes 1'}"
+
+
+def _points(share: float) -> str:
+    return f"{numbers.exact(share * 100)} point{'' if share == 0.01 else 's'}"

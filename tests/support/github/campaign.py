@@ -6,11 +6,11 @@ import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
-from citizen_bot.bundle.records import record_name
-from citizen_bot.bundle.run import Stop, Ticket
+from citizen_bot.bundle.record_reader import record_name
+from citizen_bot.bundle.run import RunAuthorization, Stop
 from citizen_bot.core.files import write_model
-from citizen_bot.github.ledger import BRANCH, parse_history
 from citizen_bot.plan.schedule import shard_of
+from citizen_bot.registration.ledger import BRANCH, parse_history
 from tests.support.github.fake import READ, WRITE, step
 from tests.support.github.repository import git
 from tests.support.runs import MadeUpRun, effect, write_record
@@ -36,21 +36,23 @@ class Study(MadeUpRun):
         stored = git(self.github.bare, "show", f"{BRANCH}:{self.name}.json")
         return parse_history(stored.encode(), self.name)
 
-    def run_trials(self, folder, shard=1, attempts=None, ticket=None, ratio=0.6):
+    def run_trials(self, folder, shard=1, attempts=None, authorization=None, ratio=0.6):
         """Does what a shard does to its run folder. With `attempts`, it is interrupted."""
-        ticket = ticket or Ticket.model_validate_json((folder / "run.json").read_text())
-        start, now = ticket.starts[-1], datetime.now(UTC)
+        authorization = authorization or RunAuthorization.model_validate_json(
+            (folder / "run.json").read_text()
+        )
+        start, now = authorization.starts[-1], datetime.now(UTC)
         self.shard_of = shard_of(self.plan, self.tasks.names, len(start.budgets_usd))
         mine = [slot for slot in self.slots if self.shard_of[slot.task] == shard]
         missing = [slot for slot in mine if not (folder / record_name(slot.position)).exists()]
         for slot in missing[:attempts]:
             first, *rest = self.entries(slot, effect(self.plan, ratio)(slot))
-            mark = {"exploratory": ticket.exploratory, "start": start.number}
+            mark = {"exploratory": authorization.exploratory, "start": start.number}
             entries = [first.model_copy(update=mark), *rest]
             timed = [e.model_copy(update={"at": now}) if hasattr(e, "at") else e for e in entries]
             write_record(folder / record_name(slot.position), timed)
         reason = "complete" if attempts is None else "interrupted"
-        write_model(folder / "run.json", ticket)
+        write_model(folder / "run.json", authorization)
         write_model(folder / "tasks.json", self.tasks)
         write_model(folder / "manifests.json", self.manifests)
         write_model(folder / "audit.json", self._audit(shard))

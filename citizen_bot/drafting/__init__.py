@@ -1,0 +1,1 @@
+"""Writing plans for their author: `plan new` and `plan pin`."""

@@ -1,0 +1,244 @@
+"""The hard campaign budget, and each trial's cap and record of requests within it."""
+
+import asyncio
+import contextlib
+from collections import Counter, deque
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic_core import to_json
+
+from citizen_bot.bundle.charge import Charge, charge, worst_case
+from citizen_bot.bundle.record import Channel, Entry, Refusal, Reply, Request, ToolCall
+from citizen_bot.core.files import MIB
+from citizen_bot.core.prices import ModelPrice, PriceTable, Usage
+from citizen_bot.gateway.admission import AdmittedRequest, RefusedError
+from citizen_bot.gateway.protocols.wire import MALFORMED, Meter
+from citizen_bot.gateway.transcript import Transcript
+
+# Refused and failed requests are free, so no budget keeps them from filling the disk.
+MAX_REQUESTS = 10_000
+MAX_MESSAGE_BYTES = 128 * MIB
+MAX_TRIAL_REPLY_BYTES = 64 * MIB  # Of all replies. More would make a record that no reader accepts.
+_RECORDED_REFUSALS = 100  # Of each cause.
+
+
+class CampaignBudget:
+    """Lets a request through only if its worst case fits beside those in flight.
+
+    One event loop at a time uses it. Any thread may read `spent_usd` and `exhausted`.
+    """
+
+    def __init__(self, cap_usd: float, spent_usd: float = 0.0) -> None:
+        self.cap_usd = cap_usd
+        self.spent_usd = spent_usd  # An upper bound. Reservations are no part of it.
+        self.exhausted = False
+        self._held: list[float] = []
+        self._waiting: deque[tuple[float, asyncio.Future[bool]]] = deque()
+
+    def could_pay(self, usd: float) -> bool:
+        return self.spent_usd + usd <= self.cap_usd
+
+    def reserve(self, usd: float) -> asyncio.Future[bool]:
+        """Whether `usd` is now held. While only others' reservations are in the way, it waits."""
+        answer: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self._waiting.append((usd, answer))
+        self._admit()
+        return answer
+
+    def withdraw(self, answer: asyncio.Future[bool]) -> None:
+        """Stop waiting. The answer becomes no, unless it was given already."""
+        if not answer.done():
+            answer.set_result(False)
+            self._admit()
+
+    def release(self, reserved_usd: float, cost_usd: float) -> None:
+        self.spent_usd += cost_usd
+        self._held.remove(reserved_usd)
+        self._admit()
+
+    def _admit(self) -> None:
+        # First come, first served, or small requests would starve a large one.
+        while self._waiting:
+            usd, answer = self._waiting[0]
+            if answer.done():
+                pass
+            elif not self.could_pay(usd):
+                self.exhausted = True
+                answer.set_result(False)
+            elif self.could_pay(sum(self._held) + usd):
+                self._held.append(usd)
+                answer.set_result(True)
+            else:
+                return
+            self._waiting.popleft()
+
+
+class TrialBudget:
+    """Used from the gateway's event loop alone."""
+
+    def __init__(
+        self,
+        append: Callable[[Entry], None],
+        prices: PriceTable,
+        cap_usd: float,
+        campaign_budget: CampaignBudget,
+    ) -> None:
+        self.refusal: Literal["trial-cap", "campaign-cap"] | None = None
+        self.provider_error: str | None = None
+        self.failure: Exception | None = None  # Of `append`, or a fault of the gateway's own.
+        self._append, self._prices, self._cap_usd, self._campaign_budget = (
+            append,
+            prices,
+            cap_usd,
+            campaign_budget,
+        )
+        self._transcript = Transcript(self._write)
+        self._charges: list[Charge] = []
+        self._requests = self._said_bytes = 0
+        self._refusals: Counter[str] = Counter()
+        self._waiting: set[asyncio.Future[bool]] = set()
+        self._closed = False
+
+    def close(self) -> None:
+        self._closed = True
+        for answer in list(self._waiting):
+            self._campaign_budget.withdraw(answer)
+
+    def check_open(self) -> None:
+        if self._closed or self.failure:
+            raise RefusedError("closed", "the trial is over")
+        if not self.refusal and self._spent_usd() >= self._cap_usd:
+            self.refusal = "trial-cap"
+        if self.refusal == "trial-cap":
+            raise RefusedError(self.refusal, f"the trial has reached its cap of ${self._cap_usd:g}")
+        if self.refusal == "campaign-cap":
+            raise RefusedError(self.refusal, "the campaign's budget cannot cover another request")
+        if self._requests >= MAX_REQUESTS or self._transcript.bytes >= MAX_MESSAGE_BYTES:
+            limits = f"{MAX_REQUESTS:,} requests or {MAX_MESSAGE_BYTES // MIB} MiB of messages"
+            raise RefusedError("not-allowed", f"the trial has reached the limit of {limits}")
+        if overrun := self._overrun():
+            raise RefusedError("not-allowed", overrun)
+
+    def _overrun(self) -> str | None:
+        if self._said_bytes <= MAX_TRIAL_REPLY_BYTES:
+            return None
+        return (
+            f"the model's replies are over the trial's limit of {MAX_TRIAL_REPLY_BYTES // MIB} MiB"
+        )
+
+    def _spent_usd(self) -> float:
+        """The upper bound, less the largest doubt: one cut stream must not end the trial."""
+        doubt = max((each.high - each.low for each in self._charges), default=0.0)
+        return sum(each.high for each in self._charges) - doubt
+
+    async def begin(
+        self, admitted: AdmittedRequest, channel: Channel, endpoint: str, gone: Callable[[], bool]
+    ) -> Request:
+        """Reserve a request's worst case and put it on record. `end` must follow."""
+        self.check_open()
+        price = admitted.price(self._prices)
+        draft = Request(
+            at=datetime.now(UTC),
+            number=0,
+            channel=channel,
+            endpoint=endpoint,
+            model=admitted.model,
+            effort=admitted.effort,
+            max_prompt_tokens=admitted.max_prompt_tokens(price),
+            max_output_tokens=admitted.output_limit or price.max_output_tokens,
+            passes=admitted.passes,
+            context=None,
+        )
+        await self._reserve(draft, price)
+        try:
+            if gone():
+                raise RefusedError("closed", "the client left before its request was forwarded")
+            return self._record(draft, admitted)
+        except BaseException:
+            self._campaign_budget.release(worst_case(draft, price), 0.0)
+            raise
+
+    async def _reserve(self, draft: Request, price: ModelPrice) -> None:
+        usd = worst_case(draft, price)
+        if (
+            draft.max_output_tokens > price.max_output_tokens
+            and not self._campaign_budget.could_pay(usd)
+        ):
+            # One absurd limit must not end the campaign.
+            raise RefusedError("not-allowed", "the output limit is above the model's largest")
+        answer = self._campaign_budget.reserve(usd)
+        self._waiting.add(answer)
+        granted = await answer
+        self._waiting.remove(answer)
+        if not granted:
+            self.check_open()
+            self.refusal = "campaign-cap"
+            left = max(0.0, self._campaign_budget.cap_usd - self._campaign_budget.spent_usd)
+            raise RefusedError(
+                self.refusal, f"a request could cost ${usd:.4f}, and the campaign has ${left:.4f}"
+            )
+
+    def _record(self, draft: Request, admitted: AdmittedRequest) -> Request:
+        self.check_open()  # Much may have changed during the wait.
+        try:
+            context = self._transcript.add(admitted.parts)
+        except ValueError as error:
+            raise RefusedError("not-allowed", "a message holds a number out of range") from error
+        self._requests += 1
+        stamp = {"at": datetime.now(UTC), "number": self._requests, "context": context}
+        request = draft.model_copy(update=stamp)
+        self._write(request)
+        if self.failure:
+            raise RefusedError("closed", "the trial's record cannot be written")
+        return request
+
+    def end(self, request: Request, status: int | None, meter: Meter) -> None:
+        message, calls = self._keep(request, meter)
+        error = self._overrun() or meter.error
+        reply = Reply(
+            at=datetime.now(UTC),
+            number=request.number,
+            status=status,
+            model=meter.model,
+            response_id=meter.response_id,
+            usage=meter.usage or Usage(),
+            metered=meter.metered,
+            compactions=meter.compactions,
+            error=error and error[:1000],
+            message=message,
+            tool_calls=tuple(calls),
+        )
+        self._write(reply)
+        self.provider_error = reply.error
+        # A reply that is not on record will be charged at its worst case on resuming.
+        cost = charge(request, None if self.failure else reply, self._prices)
+        self._charges.append(cost)
+        self._campaign_budget.release(
+            worst_case(request, self._prices.models[request.model]), cost.high
+        )
+
+    def _keep(self, request: Request, meter: Meter) -> tuple[int | None, list[ToolCall]]:
+        """Stores what the model said. Past the limit only its cost is kept, and the trial fails."""
+        said, calls, message = [], [], None
+        with contextlib.suppress(*MALFORMED):  # A reply of another shape is billed all the same.
+            said = meter.said()
+            calls = meter.tool_calls()
+        with contextlib.suppress(*MALFORMED):
+            self._said_bytes += len(to_json([said, calls]))
+            if said and not self._overrun():
+                message = self._transcript.add(said, request.context)
+        return message, [] if self._overrun() else calls
+
+    def refuse(self, refused: RefusedError) -> None:
+        self._refusals[refused.cause] += 1
+        if self._refusals[refused.cause] <= _RECORDED_REFUSALS:
+            self._write(Refusal(at=datetime.now(UTC), cause=refused.cause, detail=refused.detail))
+
+    def _write(self, entry: Entry) -> None:
+        try:
+            if not self.failure:
+                self._append(entry)
+        except Exception as error:
+            self.failure = error

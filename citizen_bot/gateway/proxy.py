@@ -1,0 +1,373 @@
+"""One trial's HTTP proxy: it takes each request, forwards it and meters the reply as it streams."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+import urllib.request
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import partial
+from http.client import HTTPConnection
+from typing import Literal
+from urllib.parse import urlsplit
+
+import aiohttp
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from pydantic_core import from_json
+
+from citizen_bot.bundle.record import Channel
+from citizen_bot.core.files import MIB
+from citizen_bot.gateway.admission import COUNT_TOKENS, RefusedError, admit, check_size, protocol_at
+from citizen_bot.gateway.budget import TrialBudget
+from citizen_bot.gateway.keys import Route
+from citizen_bot.gateway.protocols.wire import MALFORMED, Meter
+
+_AT_ONCE = 16  # Further requests of the trial wait, unread, which bounds its memory.
+# aiohttp would print a trial's garbled HTTP, with a traceback, on the user's terminal.
+_SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
+
+MAX_REPLY_BYTES = 128 * MIB
+_REQUEST_HEADERS = (
+    "accept",
+    "anthropic-beta",
+    "anthropic-version",
+    "originator",
+    "session-id",
+    "session_id",
+    "thread-id",
+    "user-agent",
+    "x-app",
+    "x-claude-code-session-id",
+    "x-client-request-id",
+    "x-codex-beta-features",
+    "x-openai-internal-codex-responses-lite",  # Says in which shape Codex wrote the body.
+)
+_REPLY_HEADERS = (
+    "content-type",
+    "request-id",
+    "retry-after",
+    "retry-after-ms",
+    "x-request-id",
+    "x-should-retry",
+)
+NEVER_SENT = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+)
+
+
+class Upstream:
+    """The API behind one channel."""
+
+    def __init__(self, route: Route, session: aiohttp.ClientSession) -> None:
+        self.route = route
+        self._session = session
+        address = urlsplit(route.api)
+        direct = address.scheme == "http" or urllib.request.proxy_bypass(address.netloc)
+        self._proxy = None if direct else urllib.request.getproxies().get("https")
+
+    async def forward(self, incoming: web.BaseRequest, body: bytes) -> aiohttp.ClientResponse:
+        given = incoming.headers
+        headers = {name: ",".join(given.getall(name)) for name in _REQUEST_HEADERS if name in given}
+        plain = {name: value for name, value in headers.items() if value.isascii()}
+        query = "?beta=true" if incoming.query.get("beta") == "true" else ""
+        return await self.post(incoming.path + query, plain, body)
+
+    async def post(self, path: str, headers: dict[str, str], body: bytes) -> aiohttp.ClientResponse:
+        headers = headers | {"content-type": "application/json", "accept-encoding": "identity"}
+        if self.route.provider == "anthropic":
+            headers["x-api-key"] = self.route.key
+        else:
+            headers["authorization"] = f"Bearer {self.route.key}"
+        return await self._session.post(
+            self.route.api + path,
+            data=body,
+            headers=headers,
+            allow_redirects=False,  # The key would follow.
+            proxy=self._proxy,
+        )
+
+
+class TrialProxy:
+    """`connect` and the properties serve any thread. The rest runs in the gateway's loop."""
+
+    def __init__(
+        self,
+        trial_budget: TrialBudget,
+        upstreams: Mapping[Channel, Upstream],
+        marker: str | None,
+        front: bool,
+    ) -> None:
+        self._trial_budget, self._upstreams = trial_budget, upstreams
+        self._marker, self._front = marker, front
+        self._loop = asyncio.get_running_loop()
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._handlers: set[asyncio.Task[object]] = set()
+        self._servers = {
+            channel: web.Server(partial(self._handle, channel), access_log=None, logger=_SILENT)
+            for channel in upstreams
+        }
+        self._closed = False
+
+    @property
+    def refusal(self) -> Literal["trial-cap", "campaign-cap"] | None:
+        return self._trial_budget.refusal
+
+    @property
+    def provider_error(self) -> str | None:
+        """What was wrong with the last reply, if anything."""
+        return self._trial_budget.provider_error
+
+    @property
+    def failure(self) -> Exception | None:
+        """Why nothing more is forwarded, such as a full disk."""
+        return self._trial_budget.failure
+
+    def connect(self, channel: Channel = "agent") -> socket.socket:
+        """A socket that speaks HTTP. It is closed at once if the channel has no route."""
+        ours, theirs = socket.socketpair()
+        asyncio.run_coroutine_threadsafe(self._accept(channel, ours), self._loop).result()
+        return theirs
+
+    async def _accept(self, channel: Channel, connection: socket.socket) -> None:
+        if self._closed or channel not in self._servers:
+            connection.close()
+        else:
+            await self._loop.connect_accepted_socket(self._servers[channel], connection)
+
+    async def close(self) -> None:
+        """Drop the clients, and wait until every reply in flight is on record."""
+        self._closed = True
+        self._trial_budget.close()
+        for server in self._servers.values():
+            for connection in server.connections:
+                if connection.transport:
+                    connection.transport.abort()
+        while self._handlers:
+            await asyncio.wait(self._handlers)
+
+    async def _handle(self, channel: Channel, incoming: web.BaseRequest) -> web.StreamResponse:
+        # A task of its own, so that nothing that befalls the connection can cancel the metering.
+        task = asyncio.create_task(self._answer(channel, incoming))
+        self._handlers.add(task)
+        task.add_done_callback(self._handlers.discard)
+        return await asyncio.shield(task)
+
+    async def _answer(self, channel: Channel, incoming: web.BaseRequest) -> web.StreamResponse:
+        try:
+            async with self._turns:
+                return await self._forward(channel, incoming)
+        except RefusedError as refused:
+            if not self._closed:
+                self._trial_budget.refuse(refused)
+            # The one status that no agent takes for a passing fault.
+            return _error_response(403, "permission_error", refused.detail)
+        except Exception as error:
+            self._trial_budget.failure = self._trial_budget.failure or error
+            return _error_response(403, "permission_error", "the gateway has failed")
+
+    async def _forward(self, channel: Channel, incoming: web.BaseRequest) -> web.StreamResponse:
+        upstream, path = self._upstreams[channel], incoming.path
+        protocol = protocol_at(upstream.route.provider, incoming.method, path)
+        admitted = admit(protocol, await _read(incoming), self._marker, self._front)
+        meter = protocol.meter()
+        if path == COUNT_TOKENS:
+            self._trial_budget.check_open()
+            return await Exchange(incoming, upstream, meter, lambda _: None).run(admitted.body)
+        request = await self._trial_budget.begin(
+            admitted, channel, path, lambda: not incoming.transport
+        )
+        record_reply = partial(self._trial_budget.end, request, meter=meter)
+        return await Exchange(incoming, upstream, meter, record_reply).run(admitted.body)
+
+
+def open_session() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        # Idle connections go before servers drop them, since a request lost that way has bounds.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+        timeout=aiohttp.ClientTimeout(total=3900, sock_connect=30, sock_read=900),
+        cookie_jar=aiohttp.DummyCookieJar(),
+    )
+
+
+def describe_error(error: Exception) -> str:
+    """Most of aiohttp's errors can quote the request's headers or a proxy's password."""
+    is_safe = isinstance(error, aiohttp.ClientConnectorError | _TooLargeError)
+    return str(error) if is_safe else type(error).__name__
+
+
+class EventParser:
+    def __init__(self) -> None:
+        self._data: list[bytes] = []
+
+    def feed(self, lines: bytes) -> list[bytes]:
+        """The data of each event that these whole lines complete."""
+        events = []
+        for line in lines.splitlines():
+            if line.startswith(b"data:"):
+                self._data.append(line[5:].removeprefix(b" "))
+            elif not line and self._data:
+                events.append(b"\n".join(self._data))
+                self._data = []
+        return events
+
+
+class Exchange:
+    """Reads the reply to its end whatever becomes of the client.
+
+    `record_reply` gets the status exactly once, before the client has the whole reply, so that its
+    next request finds this one charged.
+    """
+
+    def __init__(
+        self,
+        incoming: web.BaseRequest,
+        upstream: Upstream,
+        meter: Meter,
+        record_reply: Callable[[int | None], None],
+    ) -> None:
+        self._incoming, self._upstream, self._meter = incoming, upstream, meter
+        self._on_settle: Callable[[int | None], None] | None = record_reply
+        self._status: int | None = None
+        self._streaming = False
+
+    async def run(self, body: bytes) -> web.StreamResponse:
+        try:
+            async with await self._upstream.forward(self._incoming, body) as reply:
+                self._status = reply.status
+                if reply.status == 200 and reply.content_type == "text/event-stream":
+                    return await self._pass_stream(reply)
+                return await self._pass_whole(reply)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            return self._failed(error)
+        finally:
+            self._record_reply()
+
+    def _record_reply(self) -> None:
+        record_reply, self._on_settle = self._on_settle, None
+        if record_reply:
+            if not (self._meter.finished or self._meter.error):
+                self._meter.error = "the reply ended early"
+            record_reply(self._status)
+
+    def _failed(self, error: Exception) -> web.Response:
+        what = self._meter.error = (
+            f"the connection to the provider failed ({describe_error(error)})"
+        )
+        self._meter.metered |= isinstance(error, NEVER_SENT)
+        if self._streaming and self._incoming.transport:
+            self._incoming.transport.close()  # The client must see the cut, to try again.
+        return _error_response(502, "api_error", what)
+
+    async def _pass_whole(self, reply: aiohttp.ClientResponse) -> web.Response:
+        data = self._upstream.route.scrub(b"".join([chunk async for chunk in _chunks(reply)]))
+        if reply.status == 200:
+            with contextlib.suppress(*MALFORMED):
+                self._meter.read_whole(from_json(data, allow_inf_nan=False))
+        else:
+            self._meter.metered = _is_unbilled(reply.status, data)
+            self._meter.error = f"HTTP {reply.status}: {data[:1000].decode(errors='replace')}"
+        if reply.status == 401:  # Providers quote part of a key that they reject.
+            self._meter.error = "the provider rejected the runner's key"
+            return _error_response(401, "authentication_error", self._meter.error)
+        return web.Response(status=reply.status, body=data, headers=self._headers(reply))
+
+    async def _pass_stream(self, reply: aiohttp.ClientResponse) -> web.StreamResponse:
+        response = web.StreamResponse(headers=self._headers(reply))
+        self._streaming = True
+        with contextlib.suppress(ConnectionError):
+            await response.prepare(self._incoming)
+        lines, events = LineBuffer(), EventParser()
+        async for chunk in _chunks(reply):
+            await self._pass_lines(lines.feed(chunk), events, response)
+        if rest := lines.rest():
+            await self._pass_lines(rest + b"\n\n", events, response)
+        return response
+
+    async def _pass_lines(
+        self, lines: bytes, events: EventParser, response: web.StreamResponse
+    ) -> None:
+        lines = self._upstream.route.scrub(lines)
+        for data in events.feed(lines):
+            with contextlib.suppress(*MALFORMED):
+                done = data == b"[DONE]"
+                event = {"type": "[DONE]"} if done else from_json(data, allow_inf_nan=False)
+                self._meter.read_event(event)
+        if self._meter.finished:
+            self._record_reply()
+        if lines and self._incoming.transport:
+            with contextlib.suppress(ConnectionError):
+                await response.write(lines)
+
+    def _headers(self, reply: aiohttp.ClientResponse) -> dict[str, str]:
+        found = {name: reply.headers[name] for name in _REPLY_HEADERS if name in reply.headers}
+        return {
+            name: self._upstream.route.scrub(value.encode(errors="replace")).decode()
+            for name, value in found.items()
+        }
+
+
+class LineBuffer:
+    """Cuts a stream's chunks at line ends, so that no key or event is ever seen in halves."""
+
+    def __init__(self) -> None:
+        self._open: list[bytes] = []
+
+    def feed(self, chunk: bytes) -> bytes:
+        """The lines that this chunk completes."""
+        whole, end, rest = chunk.rpartition(b"\n")
+        if not end:
+            self._open.append(rest)
+            return b""
+        lines, self._open = b"".join([*self._open, whole, end]), [rest]
+        return lines
+
+    def rest(self) -> bytes:
+        return b"".join(self._open)
+
+
+def connection_to(proxy: TrialProxy, channel: Channel) -> HTTPConnection:
+    connection = HTTPConnection("gateway")
+    connection.auto_open = 0  # It must never look that name up.
+    connection.sock = proxy.connect(channel)
+    return connection
+
+
+async def _read(incoming: web.BaseRequest) -> bytes:
+    body = bytearray()
+    try:
+        if incoming.headers.get("expect", "").lower() == "100-continue":
+            await incoming.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        async for chunk in incoming.content.iter_any():
+            body += chunk
+            check_size(len(body))
+    except (ConnectionError, HttpProcessingError, web.RequestPayloadError) as error:
+        raise RefusedError("not-allowed", "the request's body is cut short or garbled") from error
+    return bytes(body)
+
+
+class _TooLargeError(aiohttp.ClientError):
+    """The gateway stopped reading a reply."""
+
+
+def _error_response(status: int, kind: str, message: str) -> web.Response:
+    """In a shape that the clients of all three protocols read."""
+    error = {"type": kind, "message": f"citizen-bot gateway: {message}"}
+    return web.json_response({"type": "error", "error": error}, status=status)
+
+
+async def _chunks(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in reply.content.iter_any():
+        if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+            raise _TooLargeError(f"the reply is larger than {MAX_REPLY_BYTES // MIB} MiB")
+        yield chunk
+
+
+def _is_unbilled(status: int, body: bytes) -> bool:
+    """Whether the model never saw the request. A timeout or a server's crash proves nothing."""
+    if status == 503:  # In JSON it is the API's "overloaded". A proxy's can come after the work.
+        return body.lstrip().startswith(b"{")
+    return status == 529 or (300 <= status < 500 and status not in (408, 499))

@@ -1,0 +1,152 @@
+"""`gate`: decide whether a dispatched campaign may start, and record that it did."""
+
+import json
+from pathlib import Path
+
+from citizen_bot.bundle.run import CampaignStart, RunAuthorization, WorkflowRun, format_utc
+from citizen_bot.core.errors import CheckFailedError, InputError
+from citizen_bot.core.findings import errors
+from citizen_bot.core.git import git
+from citizen_bot.github.action.job import Job, variable
+from citizen_bot.github.api import Api
+from citizen_bot.github.merge import NotRegisteredError, find_merge
+from citizen_bot.plan.document import PlanDocument, read_plan
+from citizen_bot.plan_checks.review import review_plan
+from citizen_bot.registration import starts
+from citizen_bot.registration.ledger import History, Ledger, LedgerChange, StartOutcome
+from citizen_bot.registration.starts import (
+    SecondStartError,
+    StartDecision,
+    first_shares,
+    resumed_shares,
+)
+
+
+def gate(job: Job, plan: str, shards: int, exploratory: bool) -> None:
+    job.refuse_rerun()
+    document, api = _checked_plan(job.root, plan, exploratory), Api(job.site)
+    run = _this_run(job, api)
+    if exploratory:
+        authorization = _explore(job.root, document, shards, run)
+    else:
+        authorization = _admit(job.root, api, document, shards, run)
+    start = authorization.starts[-1]
+    job.output(shards=json.dumps(start.launched))
+    slices = ", ".join(f"${start.budgets_usd[n - 1]:,.2f} for shard {n}" for n in start.launched)
+    job.say(f"Start {start.number} ({start.kind}) of `{document.name}`. Budgets: {slices}.")
+    if start.lost_shards:
+        job.say(
+            f"The records of shard(s) {', '.join(map(str, start.lost_shards))} were lost, so "
+            f"their tasks run again. ${start.forfeited_usd:,.2f} is forfeited in all.",
+            "warning",
+        )
+
+
+def _checked_plan(root: Path, given: str, exploratory: bool) -> PlanDocument:
+    """`given` is the plan's path, or only its name."""
+    name = given.strip().removeprefix("./").removeprefix("plans/").removesuffix(".md")
+    plans = {
+        path.relative_to(root / "plans").as_posix().removesuffix(".md"): path
+        for path in sorted(root.glob("plans/**/*.md"))
+    }
+    if name not in plans:
+        known = f" The latest are {', '.join(list(plans)[-5:])}." if plans else ""
+        raise InputError(f"This commit has no plans/{name}.md. Merge it first.{known}")
+    review = review_plan(plans[name], root, fetch=False, fetch_tasks=True, exploratory=exploratory)
+    if failed := errors(review.findings):
+        raise CheckFailedError(f"{review.path} does not pass its check.", failed)
+    return read_plan(plans[name])
+
+
+def _this_run(job: Job, api: Api) -> WorkflowRun:
+    ref, branch = variable("GITHUB_REF"), api.default_branch()
+    run = api.run(job.run_id, job.attempt)
+    if not run:
+        raise CheckFailedError(f"GitHub does not know workflow run {job.run_id}. Dispatch again.")
+    if ref != f"refs/heads/{branch}" or run.head_branch != branch:
+        raise CheckFailedError(
+            f"The campaign was dispatched from {ref}, which is not merged code. Only {branch} may "
+            "use the model key and the runners, even for an exploratory run. Dispatch from there."
+        )
+    if run.head_sha != (head := git(job.root, "rev-parse", "HEAD")):
+        raise CheckFailedError(
+            f"The checkout is at {head[:7]}, but the workflow runs at {run.head_sha[:7]}. "
+            "Give checkout no `ref`."
+        )
+    return WorkflowRun(
+        id=run.id, attempt=job.attempt, workflow=run.path, ref=ref, started_at=run.run_started_at
+    )
+
+
+def _explore(root: Path, document: PlanDocument, shards: int, run: WorkflowRun) -> RunAuthorization:
+    slices = first_shares(document.campaign_usd, starts.planned_trials(document, root, shards))
+    grant, commit = StartDecision("exploratory", slices), git(root, "rev-parse", "HEAD")
+
+    def decide(ledger: Ledger) -> LedgerChange:
+        history = ledger.history(document.name) or History(plan_path=document.path)
+        start = starts.new_start(document, grant, len(history.starts) + 1, commit, run)
+        authorization = starts.exploratory_authorization(document, (*history.starts, start))
+        return starts.start_change(document, history, authorization)
+
+    return starts.record_start(root, decide)
+
+
+def _admit(
+    root: Path, api: Api, document: PlanDocument, shards: int, run: WorkflowRun
+) -> RunAuthorization:
+    merge = find_merge(document, root)
+    if run.started_at < merge.merged_at:
+        raise NotRegisteredError(
+            document,
+            f"by GitHub's clock it merged at {format_utc(merge.merged_at)}, "
+            "after this workflow run "
+            f"started ({format_utc(run.started_at)})",
+            "Dispatch again",
+        )
+
+    def decide(ledger: Ledger) -> LedgerChange:
+        history = starts.open_history(document, ledger, merge.tip)
+        grant = _grant(root, api, document, history, shards)
+        authorization = merge.authorization(document, root, history, grant, run)
+        return starts.start_change(document, history, authorization)
+
+    return starts.record_start(root, decide)
+
+
+def _grant(
+    root: Path, api: Api, document: PlanDocument, history: History, shards: int
+) -> StartDecision:
+    if not history.begun:
+        slices = first_shares(document.campaign_usd, starts.planned_trials(document, root, shards))
+        return StartDecision("first", slices, begins_anew=bool(history.registered_starts))
+    last = history.registered_starts[-1]
+    closing = history.closing_of(last) or _abandoned(api, document, history, last)
+    # A resume keeps the shards of the first start, since its journals are dealt that way.
+    planned = starts.planned_trials(document, root, len(last.budgets_usd))
+    slices = resumed_shares(document.campaign_usd, planned, last, closing)
+    if not slices.shards:
+        raise SecondStartError(document, "its one run is complete. Publish its bundle.")
+    starts.check_funds(document, slices)
+    return StartDecision("resume", slices)
+
+
+def _abandoned(
+    api: Api, document: PlanDocument, history: History, last: CampaignStart
+) -> StartOutcome:
+    """A start that no publish job closed is lost only when nothing can close it any more."""
+    if not last.workflow_run:
+        raise SecondStartError(
+            document, f"start {last.number} began its one run locally. Resume it there."
+        )
+    if run := api.run(last.workflow_run.id):
+        address = api.site.run_url(run.id)
+        if run.status != "completed":
+            raise SecondStartError(document, f"its one run is under way in {address}.")
+        raise SecondStartError(
+            document,
+            f"{address} ended without publishing. Re-run its publish job, which keeps the paid "
+            "results. Deleting that workflow run instead forfeits them, and their budget.",
+        )
+    before = history.closing_before(last)
+    shards, journals = (before.shards, before.journals) if before else ({}, None)
+    return StartOutcome(start=last.number, arrived=(), idle=(), shards=shards, journals=journals)

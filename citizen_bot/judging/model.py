@@ -1,0 +1,28 @@
+"""A judge as plans and bundles store it: the plan's `judge` key, and people's labels."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, Field
+
+from citizen_bot.core.model import Count, Model, Share, Text
+from citizen_bot.providers.model import ModelSpec
+
+LabelSource = Literal["people", "model"]
+
+
+class Judge(Model):
+    """An attempt passes only if its check passes and the judge accepts its final answer."""
+
+    model: ModelSpec
+    rubric: Text
+    seed: Count
+    sample: int = Field(ge=1, le=5000)  # How many answers people label.
+    kappa_floor: Share
+
+
+class Labels(Model):
+    format: Literal[1] = 1
+    by: LabelSource  # As declared.
+    labeller: Text
+    imported_at: AwareDatetime
+    passed: dict[int, bool]  # By the attempt's position.

@@ -1,0 +1,193 @@
+"""Putting a shard's answers to the plan's judge: blind, in seeded order, and resumable."""
+
+import json
+import threading
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from citizen_bot.bundle.record import Channel, Refusal, Reply, Start
+from citizen_bot.bundle.record_reader import read_record
+from citizen_bot.bundle.row import derive_row
+from citizen_bot.bundle.run import StopReason
+from citizen_bot.core import tree
+from citizen_bot.core.files import MIB
+from citizen_bot.core.redaction import Redactor
+from citizen_bot.gateway.protocols.wire import Json
+from citizen_bot.gateway.proxy import TrialProxy, connection_to
+from citizen_bot.gateway.server import Gateway
+from citizen_bot.judging.judgments import (
+    JudgeRequest,
+    Judgment,
+    final_answer,
+    is_finished,
+    judging_order,
+    questions_due,
+    read_judgment,
+    stored_judgments,
+)
+from citizen_bot.judging.model import Judge
+from citizen_bot.judging.questions import Blinder, JudgedAnswer, Prompt, Question, build_prompt
+from citizen_bot.plan.model import Plan
+from citizen_bot.plan.schedule import Slot
+from citizen_bot.providers.model import ModelSpec
+from citizen_bot.run.folder import RunFolder
+from citizen_bot.run.journal import RecordWriter
+from citizen_bot.run.scheduler import StopSignals
+from citizen_bot.sources.fetch import fetch
+from citizen_bot.tasks.task import load_tasks
+
+RETRY_SECONDS = (1.0, 4.0, 15.0, 45.0)  # After the provider's errors. Then judging pauses.
+_REPLY_TOKENS = 8192  # Leaves room for reasoning.
+_PROSE = (".md", ".mdc", ".txt")
+
+
+class JudgingStop(NamedTuple):
+    reason: StopReason
+    detail: str
+
+
+def judge_shard(
+    folder: RunFolder,
+    slots: Sequence[Slot],
+    root: Path,
+    gateway: Gateway,
+    redactor: Redactor,
+    signals: StopSignals,
+) -> JudgingStop | None:
+    """Call it once every slot has its record. None when nothing is left to judge."""
+    plan = folder.document.plan
+    if plan.judge is None:
+        return None
+    session = _Session(folder, plan.judge, gateway, redactor, signals)
+    blind = Blinder(plan, _treatment_texts(plan, root))
+    tasks = {task.name: task.instruction for task in load_tasks(folder.document, root)}
+    for record in folder.records(slots):
+        if derive_row(record, plan).passed:
+            task = tasks[record.start.task]
+            case = JudgedAnswer(task, blind(final_answer(record), task))
+            session.cases[record.start.position] = record.start, case
+    return session.run()
+
+
+def _treatment_texts(plan: Plan, root: Path) -> Iterator[str]:
+    for component in plan.components.values():
+        for entry in tree.entries(fetch(component, root)):
+            is_prose = component.kind == "instructions" or entry.path.suffix.lower() in _PROSE
+            if is_prose and entry.path.is_file():
+                with entry.path.open("rb") as file:
+                    yield file.read(MIB).decode(errors="replace")
+
+
+@dataclass
+class _Session:
+    folder: RunFolder
+    judge: Judge
+    gateway: Gateway
+    redactor: Redactor
+    signals: StopSignals
+    cases: dict[int, tuple[Start, JudgedAnswer]] = field(default_factory=dict)
+    _tries: dict[tuple[int, Question], list[Judgment]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    _halt: JudgingStop | None = None
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def run(self) -> JudgingStop | None:
+        for judgment in stored_judgments(self.folder.path, self.gateway.prices):
+            self._tries[judgment.request[:2]].append(judgment)
+        tasks = {position: start.task for position, (start, _) in self.cases.items()}
+        due = questions_due(self.judge, judging_order(self.judge, tasks))
+        queue = deque(key for key in due if not is_finished(self._tries[key]))
+        workers = self.folder.document.concurrency
+        with ThreadPoolExecutor(workers, "judge") as pool:
+            for worker in [pool.submit(self._work, queue) for _ in range(workers)]:
+                worker.result()
+        if all(is_finished(self._tries[key]) for key in due):
+            return None
+        return self._halt or JudgingStop("interrupted", "the judge has not finished")
+
+    def _work(self, queue: deque[tuple[int, Question]]) -> None:
+        try:
+            while claimed := self._claim(queue):
+                key, at = claimed
+                self._ask_until_finished(key, at)
+        except BaseException:
+            self._halt = JudgingStop("failed", "the judge's record could not be written")
+            raise
+
+    def _claim(
+        self, queue: deque[tuple[int, Question]]
+    ) -> tuple[tuple[int, Question], datetime] | None:
+        with self._lock:  # So that start times follow the seeded order.
+            return (queue.popleft(), datetime.now(UTC)) if queue and self._may_go_on() else None
+
+    def _may_go_on(self) -> bool:
+        return not (self._halt or self.signals.drain.is_set() or self.signals.cancel.is_set())
+
+    def _ask_until_finished(self, key: tuple[int, Question], at: datetime) -> None:
+        tries, waits = self._tries[key], list(RETRY_SECONDS)
+        while True:
+            request = JudgeRequest(*key, number=tries[-1].request.number + 1 if tries else 1)
+            status = self._put(request, at)
+            tries.append(read_judgment(self.folder.path, request, self.gateway.prices))
+            if not tries[-1].replied:
+                if waits and (status in (200, 408, 429) or status >= 500):
+                    self.signals.drain.wait(waits.pop(0))
+                else:
+                    self._halt = self._halt or self._halt_for(request)
+            if is_finished(tries) or not self._may_go_on():
+                return
+            at = datetime.now(UTC)
+
+    def _put(self, request: JudgeRequest, at: datetime) -> int:
+        start, case = self.cases[request.position]
+        model = self.judge.model
+        limit = min(_REPLY_TOKENS, self.gateway.prices.models[model.id].max_output_tokens)
+        with closing(RecordWriter(self.folder.path / request.file, self.redactor)) as record:
+            number = self.folder.authorization.starts[-1].number
+            record.append(start.model_copy(update={"at": at, "start": number}))
+            with self.gateway.trial(record.append, None) as proxy:
+                status = _ask(
+                    proxy, "judge", model, build_prompt(self.judge, request.question, case), limit
+                )
+            record.finish()
+        return status
+
+    def _halt_for(self, request: JudgeRequest) -> JudgingStop:
+        record = read_record(self.folder.path / request.file)
+        if refusal := record.last(Refusal):
+            reason: StopReason = "budget" if refusal.cause == "campaign-cap" else "paused"
+            return JudgingStop(reason, f"the judge's request was refused: {refusal.detail}")
+        reply = record.last(Reply)
+        return JudgingStop(
+            "paused", f"the judge's API failed: {reply.error if reply else 'no reply'}"
+        )
+
+
+def _ask(
+    proxy: TrialProxy, channel: Channel, model: ModelSpec, prompt: Prompt, max_tokens: int
+) -> int:
+    """The HTTP status. The reply itself is in the gate's record."""
+    messages = [{"role": "user", "content": prompt.user}]
+    effort: Json
+    body: Json = {"model": model.id, "messages": messages}
+    if model.provider == "anthropic":
+        path, effort = "/v1/messages", {"output_config": {"effort": model.effort}}
+        body |= {"system": prompt.system, "max_tokens": max_tokens}
+    else:
+        path, effort = "/v1/chat/completions", {"reasoning_effort": model.effort}
+        body["max_completion_tokens"] = max_tokens
+        messages.insert(0, {"role": "system", "content": prompt.system})
+    if model.effort != "none":
+        body |= effort
+    with closing(connection_to(proxy, channel)) as connection:
+        connection.request("POST", path, json.dumps(body), {"anthropic-version": "2023-06-01"})
+        response = connection.getresponse()
+        response.read()
+        return response.status

@@ -1,0 +1,1 @@
+"""Everything that `citizen-bot plan check` checks. `review` runs it all."""

@@ -1,0 +1,221 @@
+"""All that `plan check` and a plan's pull request show: findings, size, cost ceiling and power."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from citizen_bot.bundle.read import MAX_TRIALS
+from citizen_bot.core.findings import Finding, errors
+from citizen_bot.core.model import Digest, Model
+from citizen_bot.core.redaction import mask_credentials
+from citizen_bot.core.tree import path_inside
+from citizen_bot.judging.plan_checks import judge_findings
+from citizen_bot.plan.document import Deviation, PlanDocument, parse_draft, path_in, plan_bytes
+from citizen_bot.plan.model import MIN_TRIALS, Plan
+from citizen_bot.plan.validation import dotted
+from citizen_bot.plan_checks import design, inputs, prose
+from citizen_bot.plan_checks.design import design_findings
+from citizen_bot.plan_checks.files import check_ignored, check_sources, check_tasks
+from citizen_bot.qualification.plan_checks import selector_findings
+from citizen_bot.rules.model import PowerAnalysis
+from citizen_bot.sources.fetch import is_local, sources_in
+from citizen_bot.tasks.manifest import TaskManifest
+
+# What only a claim needs. An exploratory run makes none.
+_CONFIRMATORY = {
+    "power",
+    "baseline",
+    "placeholder",
+    "section-missing",
+    "section-blank",
+    "section-repeated",
+    "task-date",
+    "training-cutoff",
+}
+
+
+class Size(Model):
+    """What merging commits the author to."""
+
+    tasks: int  # To run.
+    long_tasks: int
+    excluded_tasks: int
+    arms: int
+    trials_per_task: int
+    trials: int  # In all.
+    cost_ceiling_usd: float  # The campaign's budget, after any deviation. It is never passed.
+    trial_caps_usd: float  # The trials' own caps, added up. Each can be passed by a request.
+
+
+class PlanReview(Model):
+    name: str
+    path: str
+    title: str
+    question: str
+    digest: Digest  # Of the frozen part.
+    passed: bool  # No finding is an error.
+    findings: tuple[Finding, ...]
+    plan: Plan | None  # None if the front matter cannot be used.
+    size: Size | None  # None then too, or if the tasks cannot be read.
+    power: PowerAnalysis | None
+    deviations: tuple[Deviation, ...]
+    unfetched: tuple[str, ...]  # Sources whose digests are left for the run to check.
+
+
+def review_plan(
+    path: Path,
+    root: Path,
+    *,
+    fetch: bool = True,
+    fetch_tasks: bool = False,
+    exploratory: bool = False,
+) -> PlanReview:
+    """Without `fetch` the tree is only data: no network, no program run, no link followed.
+
+    `fetch_tasks` then makes one exception, for the commit that holds a trusted plan's tasks.
+    """
+    name = path_in(root, path)
+    document = parse_draft(plan_bytes(path if fetch else path_inside(root, name)), name)
+    unread = document.has("tasks") and document.plan.tasks.commit and not (fetch or fetch_tasks)
+    tasks, task_findings = (None, [_unfetched(document)]) if unread else check_tasks(document, root)
+    findings = [*check_document(document), *task_findings]
+    findings += check_sources(document, root, fetch=fetch)
+    findings += check_ignored(document, root) if fetch else ()
+    power, size_findings = _sizing(document, tasks, exploratory)
+    findings = _in_order(document, [*findings, *size_findings])
+    findings = [f for f in findings if not (exploratory and f.rule in _CONFIRMATORY)]
+    usable = not document.broken and all(finding.rule != "secret" for finding in findings)
+    return PlanReview(
+        name=document.name,
+        path=document.path,
+        title=_masked(document.title),
+        question=_masked(document.sections.get("Question", "")),
+        digest=document.digest,
+        passed=not errors(findings),
+        findings=tuple(f.model_copy(update={"message": _masked(f.message)}) for f in findings),
+        plan=document.plan if usable else None,
+        size=_size(document, tasks) if usable and tasks else None,
+        power=power,
+        deviations=document.deviations if usable else (),
+        unfetched=tuple(dotted(k) for k, s in sources_in(document) if not (fetch or is_local(s))),
+    )
+
+
+def check_document(document: PlanDocument) -> list[Finding]:
+    """In line order. In a draft, a check is skipped only if a field that it reads is broken."""
+    findings = list(document.findings)
+    for check in (
+        prose.prose_findings,
+        prose.placeholder_findings,
+        inputs.model_findings,
+        inputs.price_findings,
+        design.role_findings,
+        design.component_findings,
+        design.kind_findings,
+        design.sameness_findings,
+        inputs.pin_findings,
+        inputs.source_findings,
+        inputs.task_set_findings,
+        inputs.overlap_findings,
+        inputs.agent_findings,
+        inputs.host_findings,
+        inputs.secret_findings,
+        selector_findings,
+        judge_findings,
+        _budget_findings,
+        _reservation_findings,
+    ):
+        findings += check(document)
+    findings += _trial_findings(document) if document.broken else design_findings(document)
+    return _in_order(document, findings)
+
+
+def _unfetched(document: PlanDocument) -> Finding:
+    message = (
+        "The tasks were not fetched here, so they, the plan's size and its power are unchecked. "
+        "The run checks them, and refuses to start if they fail."
+    )
+    fix = "Run `citizen-bot plan check` on the plan, with a network, before merging."
+    return document.finding("tasks-unfetched", ("tasks", "commit"), message, fix, "warning")
+
+
+def _sizing(
+    document: PlanDocument, tasks: TaskManifest | None, exploratory: bool
+) -> tuple[PowerAnalysis | None, list[Finding]]:
+    if document.broken or tasks is None:
+        return None, []
+    plan = document.plan
+    if (trials := _size(document, tasks).trials) > MAX_TRIALS:
+        message = f"The plan has {trials:,} trials, and a bundle holds at most {MAX_TRIALS:,}."
+        return None, [document.finding("size", ("trials",), message, "Use fewer trials or tasks.")]
+    must_fit_tasks = plan.sequential or plan.stop_condition or plan.comparisons
+    if plan.rule == "qualification" or (exploratory and not must_fit_tasks):
+        return None, []
+    # Late, so that an exploratory run starts without numpy and scipy.
+    from citizen_bot.plan_checks.power import power_findings
+    from citizen_bot.rules.power import plan_power
+
+    power = None if exploratory else plan_power(plan, tasks)
+    return power, power_findings(document, tasks, power)
+
+
+def _size(document: PlanDocument, tasks: TaskManifest) -> Size:
+    plan, running = document.plan, [task for task in tasks.tasks if task.excluded is None]
+    trials = len(running) * len(plan.arms) * plan.trials
+    return Size(
+        tasks=len(running),
+        long_tasks=sum(task.long for task in running),
+        excluded_tasks=len(tasks.tasks) - len(running),
+        arms=len(plan.arms),
+        trials_per_task=plan.trials,
+        trials=trials,
+        cost_ceiling_usd=document.campaign_usd,
+        trial_caps_usd=trials * plan.budget.trial_usd,
+    )
+
+
+def _masked(text: str) -> str:
+    return mask_credentials(text.encode(errors="replace")).decode()
+
+
+def _in_order(document: PlanDocument, findings: Iterable[Finding]) -> list[Finding]:
+    """The plan's own findings first, and each once."""
+    return sorted(
+        dict.fromkeys(findings), key=lambda f: (f.file != document.path, f.file or "", f.line or 0)
+    )
+
+
+def _trial_findings(document: PlanDocument) -> Iterator[Finding]:
+    """For a whole plan, the power check says this and more."""
+    plan = document.plan
+    if not document.has("rule", "trials", "power") or (plan.power and plan.power.reason):
+        return
+    if plan.rule in ("cost-of-pass", "threshold") and plan.trials < MIN_TRIALS:
+        message = f"A verdict needs {MIN_TRIALS} trials a task and arm; the plan has {plan.trials}."
+        fix = "Add trials, or set `rule: pilot`."
+        yield document.finding("power", ("trials",), message, fix)
+
+
+def _budget_findings(document: PlanDocument) -> Iterator[Finding]:
+    if document.has("budget") and document.plan.budget.trial_usd > document.campaign_usd:
+        message, keys = "One trial may cost more than the campaign.", ("budget", "trial_usd")
+        fix = "Lower `trial_usd`, or raise `campaign_usd`."
+        yield document.finding("budget", keys, message, fix, "warning")
+
+
+def _reservation_findings(document: PlanDocument) -> Iterator[Finding]:
+    """OpenAI's protocols need no output limit, and a request with none reserves the largest."""
+    plan = document.plan
+    if not document.has("agent", "model", "prices", "budget") or plan.model.provider != "openai":
+        return
+    if not (price := plan.prices.models.get(plan.model.id) if plan.prices else None):
+        return
+    reserved, budget = price.worst_case(0, price.max_output_tokens), document.campaign_usd
+    if reserved * document.concurrency > budget:
+        message = (
+            f"A request with no output limit needs ${reserved:,.2f} of the campaign's "
+            f"${budget:,.2f} free, so requests will wait or be refused."
+        )
+        fix = "Set `max_output_tokens` to the vendor's limit for the model, or raise the budget."
+        hopeless = plan.agent.name == "codex" and reserved > budget
+        keys = ("prices", "models", plan.model.id, "max_output_tokens")
+        yield document.finding("budget", keys, message, fix, "error" if hopeless else "warning")

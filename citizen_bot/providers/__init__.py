@@ -1,0 +1,1 @@
+"""Model APIs: which exist, and where each is served."""

@@ -1,0 +1,1 @@
+"""One plan, one run: the ledger, its starts, and each shard's share of the budget."""

@@ -1,0 +1,271 @@
+"""The ledger: a branch that records every start of every plan, and every bundle.
+
+PLAN.json is a plan's history, and tickets/PLAN/N.json is what start N of a workflow hands to its
+shards. A writer reads, decides, commits and pushes; if the push loses a race it decides again.
+"""
+
+import random
+import re
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from citizen_bot.bundle.index import INDEX, ORIGINAL_INDEX, ROWS, bundle_name, read_index
+from citizen_bot.bundle.read import Bundle, open_bundle
+from citizen_bot.bundle.run import CampaignStart, RunAuthorization, registered_starts
+from citizen_bot.core.errors import CheckFailedError, PrerequisiteError
+from citizen_bot.core.files import decode, parse_json, validate
+from citizen_bot.core.git import GitError, git, git_bytes
+from citizen_bot.core.hashing import canonical_digest, file_digest
+from citizen_bot.core.model import Commit, Count, Digest, Model, Usd
+from citizen_bot.registration import remote
+
+BRANCH = "citizen-bot/ledger"
+_TRIES = 20
+
+
+class ShardState(Model):
+    """What a shard's surviving records show, all starts told."""
+
+    spent_usd: Usd = 0  # An upper bound.
+    trials: Count = 0
+    done: bool = False
+
+
+class StartOutcome(Model):
+    """The publish job's account of a workflow's start. A resume begins from it."""
+
+    start: int
+    arrived: tuple[int, ...]  # The shards of this start whose records reached the publish job.
+    idle: tuple[int, ...]  # Those that, by GitHub's record, never began their trials.
+    shards: dict[int, ShardState]
+    journals: Commit | None  # Holds the run folders, if there is more to run.
+
+    @property
+    def trials(self) -> int:
+        return sum(state.trials for state in self.shards.values())
+
+    def lost(self, start: CampaignStart) -> tuple[int, ...]:
+        return tuple(one for one in start.launched if one not in (*self.arrived, *self.idle))
+
+
+class Publication(Model):
+    start: int  # The last start that the bundle lists.
+    name: str
+    digest: Digest
+    rows: Digest  # Of rows.jsonl, which stays the same when a bundle is assembled again.
+    trials: Count
+    complete: bool
+    exploratory: bool
+
+    def may_lack(self, start: CampaignStart) -> bool:
+        """A local shard can be lost for good, and a partial bundle backs no claim."""
+        return not start.workflow_run and not self.complete
+
+
+class History(Model):
+    format: Literal[1] = 1
+    plan_path: str
+    starts: tuple[CampaignStart, ...] = ()
+    closings: tuple[StartOutcome, ...] = ()
+    published: tuple[Publication, ...] = ()
+
+    @property
+    def registered_starts(self) -> list[CampaignStart]:
+        return registered_starts(self.starts)
+
+    @property
+    def begun(self) -> bool:
+        """Whether a registered trial has run, or may have. From then on the plan is frozen."""
+        for start in self.registered_starts:
+            closing = self.closing_of(start)
+            if not closing or closing.lost(start) or closing.trials:
+                return True
+        return False
+
+    @property
+    def result(self) -> Publication | None:
+        """The latest bundle of the registered run."""
+        return next((one for one in reversed(self.published) if not one.exploratory), None)
+
+    def closing_of(self, start: CampaignStart) -> StartOutcome | None:
+        return next((one for one in reversed(self.closings) if one.start == start.number), None)
+
+    def closing_before(self, start: CampaignStart) -> StartOutcome | None:
+        """Where a resume found the run."""
+        earlier = [one for one in self.registered_starts if one.number < start.number]
+        closings = filter(None, map(self.closing_of, reversed(earlier)))
+        return next(closings, None) if start.kind == "resume" else None
+
+    def is_the_run(self, digest: str) -> bool:
+        """Whether the bundle with this digest holds the plan's one run, as it last stood."""
+        latest = self.result
+        return latest is not None and any(
+            one.digest == digest and (one.start, one.rows) == (latest.start, latest.rows)
+            for one in self.published
+        )
+
+    def lists(self, starts: Sequence[CampaignStart]) -> bool:
+        """Whether these are the plan's first starts, with none left out."""
+        return self.starts[: len(starts)] == tuple(starts)
+
+    def start_after(self, bundle: Publication) -> CampaignStart | None:
+        """The run's last start, if the bundle predates it."""
+        later = [start for start in self.registered_starts if start.number > bundle.start]
+        return later[-1] if later and not bundle.exploratory else None
+
+    def accepts(self, bundle: Publication) -> bool:
+        """A later bundle may add trials to a partial run. It never replaces any."""
+        earlier = self.result
+        if bundle.exploratory or not earlier:
+            return True
+        if bundle.start < earlier.start or bundle.trials < earlier.trials:
+            return False
+        if bundle.rows == earlier.rows:
+            return True
+        return not earlier.complete and (
+            bundle.trials > earlier.trials or bundle.start > earlier.start
+        )
+
+    def adding(self, *entries: CampaignStart | StartOutcome | Publication) -> "History":
+        return History(
+            plan_path=self.plan_path,
+            starts=(*self.starts, *(one for one in entries if isinstance(one, CampaignStart))),
+            closings=(*self.closings, *(one for one in entries if isinstance(one, StartOutcome))),
+            published=(*self.published, *(one for one in entries if isinstance(one, Publication))),
+        )
+
+
+class LedgerChange(NamedTuple):
+    name: str  # The plan's.
+    history: History
+    message: str
+    authorization: RunAuthorization | None = None
+
+
+class Ledger(NamedTuple):
+    """The ledger as it stood at one commit."""
+
+    root: Path
+    commit: str | None
+
+    @classmethod
+    def fetch(cls, root: Path) -> "Ledger":
+        try:
+            return cls(root, remote.fetch_branch(root, BRANCH))
+        except GitError as error:
+            raise PrerequisiteError(
+                f"The ledger (branch {BRANCH} on origin) cannot be read. Check the network and "
+                f"your access to the repository.\n{error}"
+            ) from error
+
+    def history(self, name: str) -> History | None:
+        data = remote.file_at(self.root, self.commit, history_file(name)) if self.commit else None
+        return None if data is None else parse_history(data, name)
+
+    def histories(self) -> dict[str, History]:
+        listing = git(self.root, "ls-tree", "-z", "--name-only", self.commit) if self.commit else ""
+        names = re.findall(r"([^\0]+)\.json\0", listing)
+        return {name: history for name in names if (history := self.history(name))}
+
+    def authorization(self, name: str, number: int) -> RunAuthorization:
+        path = _authorization_file(name, number)
+        data = git_bytes(self.root, "cat-file", "blob", f"{self.commit}:{path}")
+        return validate(RunAuthorization, parse_json(decode(data, path), path), f"{BRANCH}:{path}")
+
+
+def history_file(name: str) -> str:
+    return f"{name}.json"
+
+
+def parse_history(data: bytes, name: str) -> History:
+    place = f"{BRANCH}:{history_file(name)}"
+    return validate(History, parse_json(decode(data, place), place), place)
+
+
+def update_ledger(
+    root: Path, decide: Callable[[Ledger], LedgerChange | None]
+) -> LedgerChange | None:
+    """Writes what `decide` returns for the ledger as it stands when the write lands."""
+    ledger = Ledger.fetch(root)
+    for attempt in range(_TRIES):
+        if not (change := decide(ledger)):
+            return None
+        commit = _commit(ledger, change)
+        try:
+            remote.push(root, commit, BRANCH)
+        except GitError as error:
+            before, ledger = ledger, Ledger.fetch(root)
+            if ledger.commit == before.commit:
+                raise PrerequisiteError(
+                    f"The push to the ledger (branch {BRANCH}) was rejected. It needs write "
+                    "access to contents, and no branch rule that demands pull requests or "
+                    f"checks there.\n{error}"
+                ) from error
+            if ledger.commit and remote.is_ancestor(root, commit, ledger.commit):
+                return change  # Only the reply to the push was lost.
+            time.sleep(random.uniform(0, 0.1 * attempt))
+        else:
+            return change
+    raise PrerequisiteError(f"Other jobs kept writing to {BRANCH}. Try again.")
+
+
+def record_bundle(root: Path, bundle_path: Path) -> None:
+    """Enters a registered run's bundle. A local exploratory run is on no ledger."""
+    bundle = open_bundle(bundle_path)
+    if bundle.authorization.exploratory and not bundle.authorization.starts[-1].workflow_run:
+        return
+    name, publication = bundle.document.name, publication_of(bundle)
+
+    def decide(ledger: Ledger) -> LedgerChange | None:
+        history = ledger.history(name)
+        if not history or not history.lists(bundle.authorization.starts):
+            raise CheckFailedError(
+                f"{bundle_path} lists starts that the ledger (branch {BRANCH}) does not. "
+                "Run this in a clone of the repository that registered the plan."
+            )
+        if publication in history.published:
+            return None
+        if (later := history.start_after(publication)) and not publication.may_lack(later):
+            raise CheckFailedError(
+                f"{bundle_path} lacks start {later.number} of {name}, which has taken over the "
+                "run. Publish the bundle that includes that start."
+            )
+        if not history.accepts(publication):
+            raise CheckFailedError(
+                f"{bundle_path} would replace results that the ledger already holds for {name}. "
+                "Publish the recorded bundle, or join the latest run folder of every shard."
+            )
+        return LedgerChange(name, history.adding(publication), f"Record bundle {publication.name}")
+
+    update_ledger(root, decide)
+
+
+def publication_of(bundle: Bundle) -> Publication:
+    start, index = bundle.authorization.starts[-1], read_index(bundle.path)
+    labelled = ORIGINAL_INDEX in bundle.files  # Such a copy answers to its original's digest.
+    return Publication(
+        start=start.number,
+        name=bundle_name(bundle.document.name, bundle.authorization),
+        digest=file_digest(bundle.path / (ORIGINAL_INDEX if labelled else INDEX)),
+        rows=canonical_digest([one for name, one in index.files.items() if name.startswith(ROWS)]),
+        trials=len(bundle.positions),
+        complete=sum(stop.finished for stop in bundle.stops) == len(start.budgets_usd),
+        exploratory=bundle.authorization.exploratory,
+    )
+
+
+def _authorization_file(name: str, number: int) -> str:
+    return f"tickets/{name}/{number}.json"
+
+
+def _commit(ledger: Ledger, change: LedgerChange) -> str:
+    files: dict[str, Model] = {history_file(change.name): change.history}
+    if (authorization := change.authorization) and authorization.starts[-1].workflow_run:
+        files[_authorization_file(change.name, authorization.starts[-1].number)] = authorization
+    blobs = {
+        path: remote.store_blob(ledger.root, model.model_dump_json(indent=1).encode() + b"\n")
+        for path, model in files.items()
+    }
+    return remote.commit_files(ledger.root, ledger.commit, blobs, change.message)

@@ -1,0 +1,202 @@
+"""What verifying a bundle finds. The terminal, JSON, comments and reports all show this model."""
+
+from datetime import date
+from typing import Literal
+
+from pydantic import AwareDatetime, Field
+
+from citizen_bot.bundle.environment import Environment
+from citizen_bot.bundle.index import REPORT
+from citizen_bot.bundle.row import Outcome, Row
+from citizen_bot.bundle.run import CampaignStart, Stop
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.model import Commit, Digest, Model
+from citizen_bot.judging.model import LabelSource
+from citizen_bot.plan.model import Plan
+from citizen_bot.qualification.report import Report
+from citizen_bot.rules.model import Analysis, Interval, Verdict
+
+# Recomputed from the bundle's raw material, recorded by GitHub, or declared by the author.
+Basis = Literal["recomputed", "github", "declared"]
+# "missed" is an honest shortfall. "broken" means that the bundle contradicts itself.
+Status = Literal["verified", "missed", "broken", "not-applicable", "not-checked"]
+ClaimKind = Literal["cost", "pass-rate", "judged-outcome", "unseen-tasks"]
+
+VERDICT_CLAIMS: tuple[ClaimKind, ...] = ("cost", "pass-rate")  # A verdict needs both.
+
+AuditName = Literal["position", "length", "arm-identity", "arm-preference", "self-preference"]
+
+REPORT_DIFFERS = (
+    f"{REPORT} was edited, or written by another release, so its wording is not verified. "
+    "`citizen-bot report` writes one that is."
+)
+
+
+class Check(Model):
+    rule: str  # A stable slug, shared with its findings.
+    basis: Basis
+    statement: str  # What holds when it is verified.
+    status: Status
+    reason: str | None = None  # Why it is not applicable, or was not checked.
+    findings: tuple[Finding, ...] = ()  # Errors break the bundle; warnings miss the item.
+    cautions: tuple[str, ...] = ()
+    removes: tuple[ClaimKind, ...] = ()
+
+
+class Item(Model):
+    """One of the standard's twelve items or, as number 0, the integrity of the files."""
+
+    number: int
+    title: str
+    status: Status
+    summary: str
+    checks: tuple[Check, ...] = ()
+    removes: tuple[ClaimKind, ...] = ()  # The claims that the bundle cannot make for missing this.
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for check in self.checks for finding in check.findings]
+
+    @property
+    def bases(self) -> list[Basis]:
+        made = (check for check in self.checks if check.status != "not-applicable")
+        return list(dict.fromkeys(check.basis for check in made))
+
+
+class PlanMerge(Model):
+    """The pull request that registered the plan."""
+
+    repository: str
+    pull_request: int
+    url: str
+    merged_at: AwareDatetime
+
+
+class LoggedDeviation(Model):
+    date: date
+    text: str
+
+
+class TaskDate(Model):
+    task: str
+    date: date | None
+    after_cutoff: bool | None  # None when either date is not stated.
+
+
+class Commands(Model):
+    rerun: str  # Runs the whole schedule again.
+    rederive: str  # Derives every figure again, with no model call.
+
+
+class RunSummary(Model):
+    """What was planned and what happened."""
+
+    plan: Plan
+    plan_name: str
+    plan_path: str
+    title: str
+    question: str
+    merge: PlanMerge | None
+    commit: Commit | None  # The commit that the run was taken at.
+    starts: tuple[CampaignStart, ...]
+    stops: tuple[Stop, ...]  # One a shard; none for a shard that was killed or lost.
+    planned: int  # Trials in the schedule.
+    attempted: int
+    partial: bool  # It ended short of the schedule, and not by a registered rule.
+    first_trial_at: AwareDatetime | None
+    last_trial_at: AwareDatetime | None
+    deviations: tuple[LoggedDeviation, ...]
+    task_dates: tuple[TaskDate, ...]
+    outcomes: dict[str, dict[Outcome, int]]  # By arm.
+    cost_by_class: dict[str, dict[str, float]]  # By arm and token class, as far as it is known.
+    commands: Commands
+    environment: Environment = Environment()
+
+
+class BiasAudit(Model):
+    name: AuditName
+    status: Literal["passed", "failed", "not-applicable"]
+    gap: float | None = None  # A difference between two shares.
+    p: float | None = None
+    message: str
+
+
+class ConfusionMatrix(Model):
+    both_pass: int
+    only_judge: int  # The judge passed it, and the labels do not.
+    only_people: int
+    both_fail: int
+
+
+class Agreement(Model):
+    by: LabelSource  # As declared.
+    labeller: str
+    original: Digest  # Of the bundle that was labelled, which is the one in the ledger.
+    sample: int
+    confusion: ConfusionMatrix
+    kappa: Interval
+
+
+class Judging(Model):
+    estimand: Literal["intention-to-treat"] = "intention-to-treat"
+    model: str
+    answers: int  # Of the attempts that passed their check. Only those are judged.
+    accepted: int
+    undecided: int  # These count against the hypothesis.
+    cost_low_usd: float  # No part of any arm's cost.
+    cost_high_usd: float
+    kappa_floor: float
+    agreement: Agreement | None  # None until labels are imported.
+    audits: tuple[BiasAudit, ...]
+    counts: bool
+    reason: str | None  # Why it does not count.
+
+
+class Verification(Model):
+    """A bundle that is not valid has no analysis and no verdict: its figures cannot be trusted."""
+
+    name: str
+    digest: Digest  # Of bundle.json, which holds the digest of every other file.
+    valid: bool  # Nothing in it contradicts anything else. Says nothing of the result.
+    exploratory: bool
+    verdict: Verdict | None
+    withheld: tuple[str, ...] = ()  # Why there is no verdict.
+    removed: tuple[ClaimKind, ...] = ()  # By missed items.
+    cautions: tuple[str, ...] = ()  # To be shown beside the verdict.
+    integrity: Item
+    items: tuple[Item, ...]  # Always twelve.
+    run: RunSummary | None = None  # None when the files could not be read.
+    analysis: Analysis | None = None
+    qualification: Report | None = None  # Under that rule, in place of an analysis and a verdict.
+    judging: Judging | None = None
+    non_claims: tuple[str, ...] = ()
+    rows: tuple[Row, ...] = Field(default=(), exclude=True, repr=False)  # As derived again.
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for item in (self.integrity, *self.items) for finding in item.findings]
+
+    @property
+    def ledger_digest(self) -> str:
+        """The digest under which the run was published: for a labelled copy, its original's."""
+        agreement = self.judging.agreement if self.judging else None
+        return agreement.original if agreement else self.digest
+
+    def without_wording_caution(self) -> "Verification":
+        """For a newly written report, which a caution on the stored report.md does not concern."""
+        cautions = tuple(caution for caution in self.cautions if caution != REPORT_DIFFERS)
+        return self.model_copy(update={"cautions": cautions})
+
+    def backs(self, claim: ClaimKind) -> bool:
+        """Whether the bundle may be cited for a claim of this kind, as far as its intervals go."""
+        is_evidence = self.valid and not self.exploratory and self.verdict is not None
+        return is_evidence and claim not in self.removed
+
+
+class Repricing(Model):
+    estimand: Literal["hypothetical"] = "hypothetical"
+    name: str  # Of the bundle.
+    read_on: date  # These two are of the other table.
+    sources: tuple[str, ...]
+    original: Analysis
+    repriced: Analysis

@@ -1,0 +1,206 @@
+"""The figures beside the primary comparison: named tests, factors, looks, mechanisms and more."""
+
+from functools import partial
+
+from citizen_bot.plan.model import Assumptions
+from citizen_bot.report import numbers
+from citizen_bot.report.page import (
+    Block,
+    Footnote,
+    Paragraph,
+    Table,
+    Text,
+    joined,
+    prose,
+    say,
+    section,
+    status,
+)
+from citizen_bot.report.wording.figures import DIFFERENCE_NAME, RATIO_NAME, label
+from citizen_bot.report.wording.verdict import (
+    DIFFERENCE,
+    RATIO,
+    describe_interval,
+    format_interval,
+    level,
+    verdict_status,
+)
+from citizen_bot.rules.model import Analysis, Contrast, Effects, Interval, Look, MechanismEffect
+
+METRICS = {
+    "cost-of-pass": "Cost-of-Pass",
+    "tokens": "tokens per attempt",
+    "time": "time per attempt",
+}
+_STOPS = {"supported": "success", "futility": "futility", "harm": "harm"}
+_EFFECT_COLUMNS = [DIFFERENCE_NAME, "Cost difference per attempt"]
+
+
+def secondary_comparisons(analysis: Analysis, *, is_evidence: bool) -> list[Block]:
+    return [
+        *_comparisons(analysis, is_evidence),
+        *_factorial(analysis),
+        *_looks(analysis),
+        *_mechanisms(analysis),
+        *_pilot(analysis),
+        *_field_checks(analysis),
+    ]
+
+
+def _pair(ratio: Interval, difference: Interval, margin: float | None = None) -> list[Text]:
+    return [
+        str(format_interval(ratio, RATIO)),
+        str(format_interval(difference, DIFFERENCE, margin and -margin)),
+    ]
+
+
+def _effects(effects: Effects) -> list[Text]:
+    cost = effects.cost_usd
+    size = max(abs(value or 0) for value in (cost.estimate, cost.low, cost.high))
+    write = partial(numbers.usd, places=numbers.usd_places([size], digits=3))
+    return [str(format_interval(effects.pass_rate, DIFFERENCE)), describe_interval(cost, write)]
+
+
+def _comparisons(analysis: Analysis, is_evidence: bool) -> list[Block]:
+    rows = [
+        [
+            _contrast_name(contrast),
+            *_pair(contrast.ratio, contrast.difference, analysis.margin),
+            _standing(contrast, is_evidence),
+        ]
+        for contrast in analysis.comparisons
+    ]
+    columns = [f"Comparison ({label(analysis)})", "Ratio", DIFFERENCE_NAME, "Standing"]
+    return section("Further comparisons", Table(columns, rows, "lrr"))
+
+
+def _contrast_name(contrast: Contrast) -> Text:
+    pair = say("`{}` against `{}`", contrast.treatment, contrast.control)
+    subset = numbers.count(contrast.tasks, "long task") if contrast.subset == "long" else ""
+    interval = level(contrast.confidence) if contrast.confidence != 0.95 else ""
+    return joined(", ", [pair, METRICS[contrast.metric], subset, interval])
+
+
+def _standing(contrast: Contrast, is_evidence: bool) -> Text:
+    if contrast.standing == "primary":
+        return "part of the rule"
+    if contrast.standing == "exploratory" or not is_evidence:
+        return status("exploratory", "exploratory")
+    saving = f"at least {contrast.saving_percent}% less" if contrast.saving_percent else ""
+    p = contrast.holm_p_value
+    corrected = "" if p is None else f"Holm p {numbers.p_value(p, 0.05)}"
+    return joined(", ", [verdict_status(contrast.verdict), saving, corrected])
+
+
+def _factorial(analysis: Analysis) -> list[Block]:
+    rows = [
+        [
+            say(
+                "{} {}",
+                joined(" × ", (say("`{}`", factor) for factor in effect.factors)),
+                "interaction" if effect.factors[1:] else "main effect",
+            ),
+            *_pair(effect.ratio, effect.difference),
+        ]
+        for effect in analysis.factorial
+    ]
+    if not rows:
+        return []
+    return section(
+        "Factors",
+        Table(
+            ["Effect (intention to treat, exploratory)", RATIO_NAME, DIFFERENCE_NAME], rows, "lrr"
+        ),
+        Footnote("An interaction is a ratio of ratios, or a difference of differences."),
+    )
+
+
+def _looks(analysis: Analysis) -> list[Block]:
+    if (replay := analysis.sequential) is None:
+        return []
+
+    def row(number: int, look: Look) -> list[Text]:
+        goes_on = "go on" if number < replay.planned_looks else "last look"
+        return [
+            f"{number} of {replay.planned_looks}",
+            f"{look.tasks:,}",
+            level(look.confidence),
+            *_pair(look.ratio, look.difference, analysis.margin),
+            f"stop for {_STOPS[look.stop]}" if look.stop else goes_on,
+        ]
+
+    columns = [f"Look ({label(analysis)})", "Tasks", "Level", RATIO_NAME, DIFFERENCE_NAME, "Rule"]
+    rows = [row(number, look) for number, look in enumerate(replay.looks, 1)]
+    saved = numbers.count(replay.attempts_saved, "trial")
+    stopped = f"The registered rule stopped the run and saved {saved}. " if replay.stop else ""
+    note = Paragraph(f"{stopped}The intervals are widened to allow for the looks.")
+    return section("Sequential design", note, Table(columns, rows, "lrlrr"))
+
+
+def _mechanisms(analysis: Analysis) -> list[Block]:
+    if not analysis.mechanisms:
+        return []
+    columns = [
+        "Mechanism (exploratory)",
+        "Fired",
+        "Adherence: ratio",
+        "Adherence: pass rate",
+        "Complier effect: pass rate",
+        "Complier effect: cost",
+    ]
+    note = (
+        "Adherence keeps only the attempts in which it fired, so it can be biased. "
+        "The complier effect is estimated from assignment."
+    )
+    rows = [_mechanism_row(effect) for effect in analysis.mechanisms]
+    return section("Mechanisms", Table(columns, rows, "lrrrrr"), Footnote(note))
+
+
+def _mechanism_row(effect: MechanismEffect) -> list[Text]:
+    name = say("`{}` in `{}`", effect.mechanism, effect.arm)
+    leaked = f", and {effect.fired_in_control:,} in the control" if effect.fired_in_control else ""
+    fired = f"{effect.fired:,}/{effect.attempts:,}{leaked}"
+    if not effect.fired:
+        return [name, fired, *["no credit"] * 4]
+    adherence = _pair(effect.adherence_ratio, effect.adherence_difference)
+    return [name, fired, *adherence, *_effects(effect.complier)]
+
+
+def _pilot(analysis: Analysis) -> list[Block]:
+    if (pilot := analysis.pilot) is None:
+        return []
+    estimated = pilot.assumptions
+    advice = say("For the next plan: `{}`", as_yaml(estimated)) if estimated else ""
+    return section(
+        "What the pilot estimates", Paragraph(advice), Paragraph(prose(pilot.reason or ""))
+    )
+
+
+def as_yaml(assumptions: Assumptions) -> str:
+    """One line to paste into a plan's front matter."""
+    values = assumptions.model_dump(exclude_none=True)
+    pairs = (f"{key}: {round(value, 6):.3g}" for key, value in values.items())
+    return f"power: {{{', '.join(pairs)}}}"
+
+
+def _field_checks(analysis: Analysis) -> list[Block]:
+    if (field := analysis.field) is None:
+        return []
+    rows = [[f"All {numbers.count(field.units, 'unit')}, raw", *_effects(field.effects)]]
+    notes: list[Text] = []
+    if cuped := field.cuped:
+        rows.append([say("CUPED, adjusted for `{}`", cuped.covariate), *_effects(cuped.adjusted)])
+        removed = map(numbers.percent, (cuped.pass_variance_removed, cuped.cost_variance_removed))
+        notes.append(say("Variance removed by CUPED: {} for pass rate, {} for cost.", *removed))
+    if dilution := field.dilution:
+        rows.append(
+            [say("Triggered only, by `{}`", dilution.column), *_effects(dilution.triggered)]
+        )
+        share = numbers.percent(dilution.unaffected_share)
+        notes += [f"Dilution: {share} of rows could not be affected.", prose(dilution.reason or "")]
+    rows += [
+        [say("Period `{}`, {}", p.period, numbers.count(p.rows, "row")), *_effects(p.effects)]
+        for p in field.periods
+    ]
+    table = Table([f"Effect ({label(analysis)})", *_EFFECT_COLUMNS], rows, "lrr")
+    return section("Field checks", table, Paragraph(joined(" ", notes)))

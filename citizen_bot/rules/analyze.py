@@ -1,0 +1,134 @@
+"""`analyze`: statistics for results made elsewhere. Always exploratory."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from citizen_bot.core.errors import InputError
+from citizen_bot.plan.model import MARGIN
+from citizen_bot.rules.analysis import (
+    describe_arms,
+    with_fields,
+    with_primary_contrast,
+    withhold_verdicts,
+)
+from citizen_bot.rules.columns import ColumnReader, Columns, row_number, to_columns
+from citizen_bot.rules.contrast import bootstrap, contrast
+from citizen_bot.rules.field import FieldOptions, analyse_field
+from citizen_bot.rules.model import Analysis
+from citizen_bot.rules.trials import (
+    Trials,
+    contrast_weights,
+    mismatch_notes,
+    pairing_notes,
+    sample_ratio,
+    size_notes,
+    unknown_costs,
+)
+
+_USUAL_CONTROLS = ("control", "bare")
+
+
+def analyze(
+    rows: Iterable[Mapping[str, object]],
+    control: str | None = None,
+    treatment: str | None = None,
+    *,
+    margin: float = MARGIN,
+    split: Mapping[str, float] | None = None,
+    field: FieldOptions | None = None,
+) -> Analysis:
+    """Describes every arm, and compares `treatment` with `control` on the tasks that both ran.
+
+    Args:
+        rows: One mapping an attempt, with `task`, `arm`, `passed`, `cost_usd` and, if you have it,
+            `trial`. Values may be strings. A blank cost is unknown, not zero.
+        control, treatment: With two arms, naming either is enough.
+        margin: The largest drop in pass rate that would still be acceptable.
+        split: The weight with which each arm was assigned. Equal by default.
+        field: For data from real use. `task` then names the unit that was assigned.
+
+    Raises:
+        InputError: It names the row and the field.
+    """
+    columns = to_columns(rows, field.columns if field else ())
+    return analyze_columns(columns, control, treatment, margin=margin, split=split, field=field)
+
+
+def analyze_columns(
+    columns: Columns,
+    control: str | None = None,
+    treatment: str | None = None,
+    *,
+    margin: float = MARGIN,
+    split: Mapping[str, float] | None = None,
+    field: FieldOptions | None = None,
+    place: Callable[[int], str] = row_number,
+) -> Analysis:
+    """As `analyze`, on a sequence for each field. `place` says where a row came from."""
+    if not 0 < margin < 1:
+        raise InputError(f"The margin is {margin}. Give a share between 0 and 1, such as {MARGIN}.")
+    table = ColumnReader(columns, place)
+    trials = table.trials()
+    found = table.duplicates(trials) + unknown_costs(trials, place)
+    analysis = with_fields(describe_arms(trials, margin), notes=found)
+    pair = choose_arms(trials.arms, control, treatment)
+    if pair is None:
+        if field or split:
+            raise InputError("Field checks compare two arms. Name the control and the treatment.")
+        return analysis
+    if field:
+        analysis, counts = analyse_field(analysis, table, trials, pair, field)
+    else:
+        analysis = _paired(analysis, trials, pair)
+        counts = {arm: analysis.arms[arm].attempts for arm in pair}
+    roles = dict(zip(pair, ("control", "treatment"), strict=True))
+    arms = {
+        name: arm.model_copy(update={"role": roles.get(name)})
+        for name, arm in analysis.arms.items()
+    }
+    test = sample_ratio(counts, _checked_split(split, pair))
+    objections = mismatch_notes(test, ": find the missing rows, or state the split")
+    return withhold_verdicts(with_fields(analysis, arms=arms, sample_ratio=test), objections)
+
+
+def choose_arms(
+    arms: Sequence[str], control: str | None, treatment: str | None
+) -> tuple[str, str] | None:
+    """The control and the treatment, or None if the rows are only to be described."""
+    named = [None if arm is None else str(arm).strip() for arm in (control, treatment)]
+    choices = f"Choose from {', '.join(arms)}."
+    for name in named:
+        if name is not None and name not in arms:
+            raise InputError(f"No row has the arm {name!r}. {choices}")
+    if named == [None, None]:
+        usual = [arm for arm in arms if arm.lower() in _USUAL_CONTROLS]
+        if len(arms) != 2 or len(usual) != 1:
+            return None
+        named[0] = usual[0]
+    if named[0] == named[1]:
+        raise InputError(f"The control and the treatment are both {named[0]!r}. {choices}")
+    if len(arms) == 1:
+        return None
+    others = [arm for arm in arms if arm not in named]
+    if None in named and len(others) > 1:
+        raise InputError(f"With {len(arms)} arms, name both control and treatment. {choices}")
+    return named[0] or others[0], named[1] or others[0]
+
+
+def _paired(analysis: Analysis, trials: Trials, pair: tuple[str, str]) -> Analysis:
+    evidence = trials.evidence(contrast_weights(*pair), analysis.margin)
+    found = [*analysis.notes, *pairing_notes(trials, pair)]
+    if evidence.tasks:
+        attempts = trials.attempts(pair)
+        found += size_notes(evidence.tasks, int(attempts[:, attempts.all(0)].min()))
+    analysis = with_primary_contrast(analysis, contrast(evidence, *pair, "primary"))
+    return with_fields(analysis, notes=found, bootstrap=bootstrap(evidence, seed=0))
+
+
+def _checked_split(split: Mapping[str, float] | None, pair: Sequence[str]) -> Mapping[str, float]:
+    if split is None:
+        return dict.fromkeys(pair, 1)
+    for arm in pair:
+        if not 0 < split.get(arm, 0) < math.inf:
+            raise InputError(f"The split has no share for {arm!r}. Give each arm one above zero.")
+    return split

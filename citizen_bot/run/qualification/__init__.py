@@ -1,1 +1,0 @@
-"""Running a qualification: its attempts, its selector, and what stays private."""

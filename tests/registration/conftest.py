@@ -1,0 +1,1 @@
+from tests.support.github.studies import plan, root, study  # noqa: F401

@@ -1,0 +1,1 @@
+from tests.support.cache import cache  # noqa: F401
