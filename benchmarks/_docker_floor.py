@@ -2,7 +2,6 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import docker
 
@@ -10,21 +9,16 @@ LOCKED = {"cap_drop": ["ALL"], "security_opt": ["no-new-privileges"]}
 
 
 def trial(api: docker.APIClient, image: str) -> None:
-    with ExitStack() as stack:
-        volume = api.create_volume()["Name"]
-        stack.callback(api.remove_volume, volume)
-
-        def start(script: str, network: str, *binds: str) -> str:
-            config = api.create_host_config(network_mode=network, binds=list(binds), **LOCKED)
-            container = api.create_container(image, ["sh", "-c", script], host_config=config)["Id"]
-            stack.callback(api.remove_container, container, force=True)
-            api.start(container)
-            return str(container)
-
-        relay = start("exec sleep 600", "none")
-        api.wait(start("echo 42 > /app/answer.txt", f"container:{relay}", f"{volume}:/app"))
-        checked = api.wait(start("grep -qx 42 /app/answer.txt", "none", f"{volume}:/app"))
-        assert checked["StatusCode"] == 0
+    config = api.create_host_config(network_mode="none", **LOCKED)
+    container = api.create_container(image, ["sleep", "600"], host_config=config)["Id"]
+    try:
+        api.start(container)
+        for script in ("echo 42 > /tmp/answer.txt", "grep -qx 42 /tmp/answer.txt"):
+            command = api.exec_create(container, ["sh", "-c", script])["Id"]
+            api.exec_start(command)
+            assert api.exec_inspect(command)["ExitCode"] == 0
+    finally:
+        api.remove_container(container, force=True)
 
 
 client, (name, trials, at_once) = docker.from_env().api, sys.argv[1:]

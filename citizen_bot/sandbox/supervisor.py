@@ -33,7 +33,7 @@ _OVERLAYS = (b"overlay", b"fuse.fuse-overlayfs")
 _LIBC = ctypes.CDLL(None)
 _AT_CWD, _FORCE_SYNC, _WANT_CTIME, _CTIME_FIELD = -100, 0x2000, 0x80, slice(96, 104)  # statx(2)
 _SET_DUMPABLE = 4  # prctl(2)
-Node = tuple[str, os.stat_result]
+Node = tuple[str, os.stat_result, list[str]]  # A path, its status and the names in it.
 
 
 class Supervisor:
@@ -118,7 +118,7 @@ class Supervisor:
     def read(self, paths: list[str], recursive: bool) -> None:
         """Sends each file, folder or link. No link is followed, and what is absent is left out."""
         for top in paths:
-            for path, status in _walk(top, lambda *_: recursive):
+            for path, status, _ in _walk(top, lambda *_: recursive):
                 with suppress(OSError):
                     self._send_file(path, status)
 
@@ -139,13 +139,13 @@ class Supervisor:
     def scan(self, top: str, everything: bool) -> None:
         """Prints a JSON line for each path that was touched since the container started."""
         lines = bytearray()
-        for path, status in _walk(top) if everything else _touched(top, self._started):
+        for path, status, names in _walk(top) if everything else _touched(top, self._started):
             if self._placed.get(path) == _stamp(status) and not stat.S_ISDIR(status.st_mode):
                 continue
             with suppress(OSError):
                 if entry := _entry(path, status):
                     if entry["kind"] == "folder":
-                        entry["children"] = os.listdir(path)
+                        entry["children"] = names
                     elif entry["kind"] == "link":
                         entry["leads_to"] = os.path.realpath(path)
                     lines += json.dumps(entry).encode() + b"\n"
@@ -248,10 +248,10 @@ class _DiskWatch:
         return "limit" if self._used >= self._limit else "share" if self._used >= bound else None
 
     def _measure(self) -> int:
-        used = {(s.st_dev, s.st_ino): 512 * s.st_blocks for _, s in _touched("/", self._started)}
+        used = {(s.st_dev, s.st_ino): 512 * s.st_blocks for _, s, _ in _touched("/", self._started)}
         disk = os.stat("/").st_dev
         for process in filter(str.isdecimal, os.listdir("/proc")):
-            for path, _ in _walk(f"/proc/{process}/fd"):
+            for path, _, _ in _walk(f"/proc/{process}/fd"):
                 with suppress(OSError):  # A file that is open takes space though it is deleted.
                     if (
                         os.readlink(path).endswith(" (deleted)")
@@ -333,14 +333,15 @@ def _walk(top: str, enter: Callable[[str], bool] = lambda _: True) -> Iterator[N
     pending = [(top, status)]
     while pending:
         path, status = pending.pop()
-        if not stat.S_ISDIR(status.st_mode):
-            yield path, status
-        elif path not in _NOT_FILES:
-            yield path, status
-            with suppress(OSError):
-                for child in os.scandir(path) if enter(path) else ():
-                    with suppress(OSError):
-                        pending.append((child.path, child.stat(follow_symlinks=False)))
+        if path in _NOT_FILES:
+            continue
+        names = []
+        with suppress(OSError):
+            for child in os.scandir(path) if stat.S_ISDIR(status.st_mode) and enter(path) else ():
+                names.append(child.name)
+                with suppress(OSError):
+                    pending.append((child.path, child.stat(follow_symlinks=False)))
+        yield path, status, names
 
 
 def _touched(top: str, since: int) -> Iterator[Node]:
@@ -417,7 +418,7 @@ def _place(
 
 
 def _remove(top: str) -> None:
-    for path, status in reversed(list(_walk(top))):
+    for path, status, _ in reversed(list(_walk(top))):
         (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(path)
 
 

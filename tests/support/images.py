@@ -35,6 +35,10 @@ def small_image(engine):
 
 @pytest.fixture(scope="session")
 def agent_image(engine):
+    return debian_image(engine)
+
+
+def debian_image(engine):
     """Debian with bash, git and python3: enough for the real agent CLIs."""
     with (Path(tempfile.gettempdir()) / "citizen-bot-test-debian.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
