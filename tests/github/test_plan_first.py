@@ -114,7 +114,8 @@ def test_an_honest_bundle_passes_every_check_and_each_check_can_fail(resumed):
     found = verify(resumed)
     assert found.valid and {check.status for check in found.items[0].checks} == {"verified"}
     assert [entry.text for entry in found.run.deviations] == ["The run paused for an hour."]
-    assert {rule for rule, _, _ in CASES} == {rule.slug for rule in CHECKS}
+    # tests/verifier/test_design.py makes `design` fail.
+    assert {rule for rule, _, _ in CASES} | {"design"} == {rule.slug for rule in CHECKS}
 
 
 @pytest.mark.parametrize(("rule", "edit", "cause"), CASES, ids=[case[2] for case in CASES])

@@ -106,6 +106,8 @@ def test_a_report_in_other_words_is_valid_and_is_flagged(forger):
     assert "report.md was edited" in shown.out and "best there is" not in shown.out
     printed = json.loads(citizen_bot("verify", forger.path, "--json").out)
     assert printed == verify(forger.path).model_dump(mode="json")
+    rewritten = citizen_bot("report", forger.path).out
+    assert rewritten + "\nIt is the best there is.\n" == (forger.path / "report.md").read_text()
 
 
 def test_another_numpy_and_an_older_release_still_verify(forger):
