@@ -18,7 +18,7 @@ from citizen_bot.core.git import git
 from citizen_bot.core.prices import Usage
 from citizen_bot.demo.scripted_model import Call, ScriptedModel, Turn
 from citizen_bot.drafting.draft import IMAGE
-from citizen_bot.providers.model import VENDOR_APIS
+from citizen_bot.providers.registry import PROVIDERS
 from citizen_bot.registration import ledger
 from citizen_bot.registration.ledger import History
 from tests.support import manual
@@ -73,7 +73,7 @@ def test_the_first_experiment(tmp_path, agent_image):
         env = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": model.url}
         succeed(doctor, tmp_path)
         succeed(init, tmp_path)
-        edit(tmp_path, {IMAGE: agent_image, VENDOR_APIS["anthropic"]: model.url})
+        edit(tmp_path, {IMAGE: agent_image, PROVIDERS["anthropic"].vendor_api: model.url})
         assert "Inconclusive" in "".join(succeed(words, tmp_path, env) for words in trying)
         rows = rows_of(next(tmp_path.glob("bundles/*")))
         assert [row["passed"] for row in rows] == [True] * 10

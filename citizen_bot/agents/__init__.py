@@ -1,1 +1,1 @@
-"""One small adapter per agent CLI."""
+"""One adapter file for each agent, holding all that we know of it. `registry` loads them."""

@@ -1,14 +1,20 @@
-"""What the runner needs to know about an agent CLI."""
+"""The interface that each agent's adapter implements, and the container's fixed paths and ports."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from citizen_bot.bundle.record import AgentReport
-from citizen_bot.plan.model import Agent, Component
+from citizen_bot.core.errors import InputError
+from citizen_bot.plan.model import Agent, Component, Kind
 from citizen_bot.providers.model import ModelSpec
+from citizen_bot.providers.provider import Provider
+from citizen_bot.providers.registry import PROVIDERS
 
 AGENT_DIR = "/opt/citizen/agent"  # The agent's pinned source, read-only.
 COMPONENTS_DIR = "/opt/citizen/components"
@@ -18,12 +24,7 @@ HOME = "/home/agent"  # In a trial it leads to the home of the image's user.
 PORTS = {"agent": 61801, "selector": 61802, "downloads": 61803}
 GATEWAY = f"http://127.0.0.1:{PORTS['agent']}"
 DUMMY_KEY = "not-a-key"  # The gateway swaps in the real one.
-SDK_ENV = {
-    "ANTHROPIC_BASE_URL": GATEWAY,
-    "ANTHROPIC_API_KEY": DUMMY_KEY,
-    "OPENAI_BASE_URL": f"{GATEWAY}/v1",
-    "OPENAI_API_KEY": DUMMY_KEY,
-}
+UNLOADABLE_FIX = "Use `kind: files` with a `target`, or another agent."
 
 E = TypeVar("E", bound=BaseModel)
 
@@ -37,48 +38,145 @@ class FetchedComponent(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """Something that an arm adds to the container."""
+    """A file or folder that an arm adds to the container."""
 
     target: str  # Absolute.
     content: Path | bytes  # A file or folder to copy, or the bytes of a generated file.
-    components: tuple[str, ...]  # Those it comes from.
+    components: tuple[str, ...]  # The names of the components that it comes from.
 
 
 class Invocation(NamedTuple):
+    """The command that starts an agent, and the variables that it needs."""
+
     argv: list[str]
     env: dict[str, str]
 
 
-def program(agent: Agent, path: str) -> str:
-    """The agent's executable: at `path` in its pinned source, or else on the image's PATH."""
-    return f"{AGENT_DIR}/{path}" if agent.source else path.rpartition("/")[2]
+class AgentFault(NamedTuple):
+    """A mistake in a plan's `agent` section."""
+
+    key: str
+    message: str
+    fix: str
 
 
-class Adapter(Protocol):
-    container_env: Mapping[str, str]  # What it needs in a container, whatever the arm.
+class Adapter(ABC):
+    """All that we know of one agent. An attribute with no value here must be set by each."""
 
-    def place(self, components: Sequence[FetchedComponent]) -> list[Placement]:
-        """Where an arm's components go so that the agent loads them."""
+    name: str  # As a plan's `agent.name` gives it.
+    draft_settings: Mapping[str, Any]  # The rest of the `agent` section that `plan new` writes.
+    versioned_package: str | None = None  # A PyPI package whose version is the agent's own.
 
+    kinds: tuple[Kind, ...]  # The kinds of component that it can load.
+    message_kinds: tuple[Kind, ...] = ()  # Those that change neither tools nor system prompt.
+    plugin_manifest: str | None = None  # The file that makes a folder a plugin.
+
+    endpoint: str | None = None  # The API path that it calls. None if it can call any provider.
+    omits_output_limit = False  # Whether it is known to send requests with no output limit.
+    container_env: Mapping[str, str] = MappingProxyType({})  # Set in every arm's container.
+
+    # What it would load without being asked. No image may bring these undeclared.
+    instruction_files: tuple[str, ...] = ()  # The usual one first.
+    settings_files: tuple[str, ...] = ()  # In its home, or in or around its working directory.
+    system_folders: tuple[str, ...] = ()  # Absolute.
+    redirecting_variables: tuple[str, ...] = ()  # They make it look for settings elsewhere.
+
+    @abstractmethod
+    def placements(self, components: Sequence[FetchedComponent]) -> list[Placement]:
+        """Returns where components of its `kinds` go. Raises InputError for a malformed one."""
+
+    @abstractmethod
     def invoke(
         self,
         agent: Agent,
         model: ModelSpec,
         components: Sequence[FetchedComponent],
         instruction: str,
-    ) -> Invocation: ...
+    ) -> Invocation:
+        """Returns the command that runs one task unattended, with GATEWAY as the model's API."""
 
+    @abstractmethod
     def read(self, stdout: str) -> AgentReport:
-        """What the agent's output says of its set-up and of how it ended."""
+        """Returns what the agent's output says of its set-up and ending. Never raises."""
 
     def undeclared(
         self, report: AgentReport, agent: Agent, components: Sequence[FetchedComponent]
     ) -> list[str]:
-        """Each way in which the reported set-up differs from the declared one."""
+        """Returns each way in which the set-up that it reported differs from the declared one."""
+        return []
+
+    def place(self, components: Sequence[FetchedComponent]) -> list[Placement]:
+        """Returns an arm's placements. Raises InputError for a component that cannot be loaded."""
+        for part in components:
+            if (kind := part.component.kind) not in self.kinds:
+                raise InputError(
+                    f"Component {part.name}: {self.name} cannot load the kind {kind}. "
+                    + UNLOADABLE_FIX
+                )
+        return self.placements(components)
+
+    def providers(self) -> list[Provider]:
+        """Returns the providers that serve the protocol which this agent speaks."""
+        return [one for one in PROVIDERS.values() if self.endpoint in (None, *one.endpoints)]
+
+    def start_probe(self, program: str) -> list[str] | None:
+        """Returns a harmless command that shows that the agent starts, or None if there is none."""
+        return [program, "--version"]
+
+    def plan_faults(self, agent: Agent) -> Iterator[AgentFault]:
+        """Yields each mistake in a plan's `agent` section."""
+        if agent.command:
+            yield COMMAND_FAULT
+        if not re.fullmatch(r"\d+(\.\d+)+([-+.\w]*\d)?", agent.version):
+            fix = "Give the number that the agent's --version prints."
+            yield AgentFault("version", f"`{agent.version}` is not an exact version.", fix)
+        package, _, version = ((agent.source and agent.source.package) or "").partition("==")
+        if package == self.versioned_package and version != agent.version:
+            message = f"The agent's version is {agent.version}, and its package is {version}."
+            yield AgentFault("version", message, "Make them the same.")
+
+    def draft_plugin(self, root: Path) -> dict[str, Any] | None:
+        """Returns a repository's plugin as a component for `plan new`, or None if it has none."""
+        return None
+
+    def marker_goes_first(
+        self, components: Iterable[Component], fetch: Callable[[Component], Path] | None
+    ) -> bool:
+        """Returns whether the cache marker must go ahead of the tools and the system prompt.
+
+        It must if any component could change them. `fetch` gives a component's files, if the
+        caller has them.
+        """
+        return not self.message_kinds or any(c.kind not in self.message_kinds for c in components)
+
+
+COMMAND_FAULT = AgentFault(
+    "command",
+    "`command` goes with `name: command`, and only with it.",
+    "Give both, as in `command: [python3, /opt/citizen/agent/main.py]`, or neither.",
+)
+
+
+def program(agent: Agent, path: str) -> str:
+    """Returns the agent's executable: `path` in its pinned source, or else a name on PATH."""
+    return f"{AGENT_DIR}/{path}" if agent.source else path.rpartition("/")[2]
+
+
+def sdk_env(*providers: str) -> dict[str, str]:
+    """Returns variables that point SDKs at the gateway: these providers', and those always set."""
+    return {
+        name: value
+        for provider in PROVIDERS.values()
+        if provider.sdk_env_is_always_set or provider.name in providers
+        for name, value in provider.sdk_env(GATEWAY, DUMMY_KEY).items()
+    }
+
+
+SDK_ENV = sdk_env(*PROVIDERS)  # For a program that is no part of an arm, such as a selector.
 
 
 def parse_events(stdout: str, model: type[E]) -> Iterator[E]:
-    """The lines that fit `model`. The transcript keeps the others."""
+    """Yields each line of JSON that fits `model`. The transcript keeps the others."""
     for line in stdout.split("\n"):
         try:
             yield model.model_validate_json(line)

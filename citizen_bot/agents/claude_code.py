@@ -1,9 +1,11 @@
 """Claude Code, in print mode."""
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from types import MappingProxyType
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, FiniteFloat
 
@@ -12,6 +14,7 @@ from citizen_bot.agents.adapter import (
     DUMMY_KEY,
     GATEWAY,
     HOME,
+    Adapter,
     FetchedComponent,
     Invocation,
     Placement,
@@ -20,9 +23,12 @@ from citizen_bot.agents.adapter import (
 )
 from citizen_bot.bundle.record import AgentReport
 from citizen_bot.core.errors import InputError
-from citizen_bot.plan.model import PLUGIN_MANIFEST, Agent
+from citizen_bot.core.files import MIB, read_bytes
+from citizen_bot.plan.model import Agent, Component
 from citizen_bot.providers.model import ModelSpec
+from citizen_bot.providers.protocols import messages
 
+PLUGIN_MANIFEST = ".claude-plugin/plugin.json"
 _CONFIG = f"{HOME}/.claude"
 _MCP_CONFIG = f"{_CONFIG}/declared-mcp.json"
 _WEB_TOOLS = ("WebSearch", "WebFetch")
@@ -34,6 +40,14 @@ _ENV = {
     "DISABLE_ERROR_REPORTING": "1",
     "DISABLE_TELEMETRY": "1",
 }
+
+# What `plan new` keeps of a repository that is itself a plugin.
+_PLUGIN_PARTS = {".claude-plugin", ".lsp.json", ".mcp.json", "settings.json", "agents", "bin"}
+_PLUGIN_PARTS |= {"commands", "hooks", "output-styles", "scripts", "skills"}
+_OWN_FILE = re.compile(r"""\$\{?CLAUDE_PLUGIN_ROOT\}?["'\\]*/([\w.-]+)""")
+# With any of these a plugin can add tools or change the system prompt.
+_PROMPT_FILES = (".mcp.json", ".lsp.json", "output-styles", "settings.json")
+_PROMPT_FIELDS = (b"mcpServers", b"lspServers", b"outputStyles", b"settings")
 
 
 class _Loaded(BaseModel):
@@ -61,11 +75,29 @@ class _Result(BaseModel):
     total_cost_usd: FiniteFloat | None = None
 
 
-class ClaudeCode:
-    # Without this, it refuses to bypass permissions as root.
-    container_env: Mapping[str, str] = MappingProxyType({"IS_SANDBOX": "1"})
+class ClaudeCode(Adapter):
+    name = "claude-code"
+    draft_settings = MappingProxyType(
+        {
+            "version": "2.1.358",
+            "source": {"package": "claude-agent-sdk==0.2.205", "path": "claude_agent_sdk/_bundled"},
+        }
+    )
 
-    def place(self, components: Sequence[FetchedComponent]) -> list[Placement]:
+    kinds = ("instructions", "skills", "hooks", "settings", "mcp", "plugin", "files")
+    message_kinds = ("instructions", "skills", "hooks")
+    plugin_manifest = PLUGIN_MANIFEST
+
+    endpoint = messages.PATH
+    # Without this, it refuses to bypass permissions as root.
+    container_env = MappingProxyType({"IS_SANDBOX": "1"})
+
+    instruction_files = ("CLAUDE.md", "CLAUDE.local.md")
+    settings_files = (".claude", ".claude.json", ".mcp.json")
+    system_folders = ("/etc/claude-code",)
+    redirecting_variables = ("CLAUDE_CONFIG_DIR",)
+
+    def placements(self, components: Sequence[FetchedComponent]) -> list[Placement]:
         placed = [
             *parts.copies(parts.of_kind(components, "files", "plugin", "hooks", "mcp")),
             *parts.instructions(components, f"{_CONFIG}/CLAUDE.md"),
@@ -139,6 +171,25 @@ class ClaudeCode:
             *parts.differences("tool", (), [t for t in report.tools or () if t in _WEB_TOOLS]),
         ]
 
+    def draft_plugin(self, root: Path) -> dict[str, Any] | None:
+        if not (plugins := parts.plugins_in(root, PLUGIN_MANIFEST)):
+            return None
+        only = {"only": _plugin_parts(root)} if plugins[0] == "." else {}
+        return {"kind": "plugin", "path": plugins[0], **only}
+
+    def marker_goes_first(
+        self, components: Iterable[Component], fetch: Callable[[Component], Path] | None
+    ) -> bool:
+        return any(
+            _can_change_prompt(fetch(component))
+            if fetch and component.kind == "plugin"
+            else component.kind not in self.message_kinds
+            for component in components
+        )
+
+
+ADAPTER = ClaudeCode()
+
 
 def _settings(part: FetchedComponent) -> dict[str, object]:
     if part.component.kind == "hooks":
@@ -157,3 +208,27 @@ def _plugin_name(plugin: FetchedComponent) -> str:
             "own folder, and not at a marketplace."
         )
     return str(parts.config(plugin, PLUGIN_MANIFEST).get("name", plugin.name))
+
+
+def _can_change_prompt(plugin: Path) -> bool:
+    manifest = plugin / PLUGIN_MANIFEST
+    declared = read_bytes(manifest, MIB) if manifest.is_file() else b""
+    has_file = any((plugin / name).exists() for name in _PROMPT_FILES)
+    return has_file or any(name in declared for name in _PROMPT_FIELDS)
+
+
+def _plugin_parts(root: Path) -> list[str]:
+    """The usual parts and whatever they name: a hook without its script would fail unseen."""
+    present = {path.name for path in root.iterdir()} - parts.EXPERIMENT_FOLDERS
+    kept: set[str] = set()
+    found = present & _PLUGIN_PARTS
+    while new := found - kept:
+        kept |= new
+        files = (file for part in new for file in (root / part, *(root / part).rglob("*")))
+        found = present & {name for file in files for name in _OWN_FILE.findall(_text(file))}
+    return sorted(kept)
+
+
+def _text(file: Path) -> str:
+    is_short = file.is_file() and file.stat().st_size <= MIB
+    return read_bytes(file, MIB).decode(errors="replace") if is_short else ""

@@ -1,7 +1,7 @@
 """OpenAI's Codex CLI, through `codex exec`."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from types import MappingProxyType
 
 from pydantic import BaseModel
@@ -11,6 +11,7 @@ from citizen_bot.agents.adapter import (
     DUMMY_KEY,
     GATEWAY,
     HOME,
+    Adapter,
     FetchedComponent,
     Invocation,
     Placement,
@@ -20,6 +21,7 @@ from citizen_bot.agents.adapter import (
 from citizen_bot.bundle.record import AgentReport
 from citizen_bot.plan.model import Agent
 from citizen_bot.providers.model import ModelSpec
+from citizen_bot.providers.protocols import responses
 
 _CONFIG = f"{HOME}/.codex"
 _OVERRIDES = {
@@ -49,11 +51,28 @@ class _Event(BaseModel):
     error: _Body = _Body()
 
 
-class Codex:
-    container_env: Mapping[str, str] = MappingProxyType({})
+class Codex(Adapter):
+    name = "codex"
+    draft_settings = MappingProxyType(
+        {
+            "version": "0.173.0",
+            "source": {"package": "openai-codex-cli-bin==0.173.0", "path": "codex_cli_bin"},
+        }
+    )
+    versioned_package = "openai-codex-cli-bin"
 
-    def place(self, components: Sequence[FetchedComponent]) -> list[Placement]:
-        parts.refuse_kinds(components, "codex")
+    kinds = ("instructions", "skills", "settings", "mcp", "files")
+    message_kinds = ("instructions", "skills")
+
+    endpoint = responses.PATH
+    omits_output_limit = True
+
+    instruction_files = ("AGENTS.md", "AGENTS.override.md")
+    settings_files = (".agents", ".codex")
+    system_folders = ("/etc/codex",)
+    redirecting_variables = ("CODEX_HOME",)
+
+    def placements(self, components: Sequence[FetchedComponent]) -> list[Placement]:
         parts.mcp_servers(components)  # Refuses a malformed one before anything is spent.
         return [
             *parts.copies(parts.of_kind(components, "files", "mcp")),
@@ -96,10 +115,8 @@ class Codex:
                 error = (event.error.message or "the turn failed") if failed else ""
         return AgentReport(answer=answer, error=error or None, api_error=failed)
 
-    def undeclared(
-        self, report: AgentReport, agent: Agent, components: Sequence[FetchedComponent]
-    ) -> list[str]:
-        return []  # Its events say nothing of its set-up.
+
+ADAPTER = Codex()
 
 
 def _toml(value: object) -> str:

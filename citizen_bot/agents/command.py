@@ -1,17 +1,22 @@
 """Any command. It reads its task from the environment and calls the model like any SDK."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from types import MappingProxyType
 
 from citizen_bot.agents import components as parts
 from citizen_bot.agents.adapter import (
+    AGENT_DIR,
+    COMMAND_FAULT,
     COMPONENTS_DIR,
     HOME,
-    SDK_ENV,
+    Adapter,
+    AgentFault,
     FetchedComponent,
     Invocation,
     Placement,
+    sdk_env,
 )
+from citizen_bot.agents.claude_code import PLUGIN_MANIFEST
 from citizen_bot.bundle.record import AgentReport
 from citizen_bot.plan.model import Agent
 from citizen_bot.providers.model import ModelSpec
@@ -19,10 +24,21 @@ from citizen_bot.providers.model import ModelSpec
 _ANSWER_LIMIT = 64_000  # Characters. The transcript holds all of the output.
 
 
-class Command:
-    container_env: Mapping[str, str] = MappingProxyType({})
+class Command(Adapter):
+    name = "command"
+    draft_settings = MappingProxyType(
+        {
+            "version": "1",
+            "source": {"path": "agent"},
+            "command": ["python3", f"{AGENT_DIR}/main.py", "{instruction}"],
+        }
+    )
 
-    def place(self, components: Sequence[FetchedComponent]) -> list[Placement]:
+    kinds = ("instructions", "skills", "hooks", "settings", "mcp", "plugin", "files")
+    plugin_manifest = PLUGIN_MANIFEST  # It is given plugins in Claude Code's format.
+    instruction_files = ("AGENTS.md",)
+
+    def placements(self, components: Sequence[FetchedComponent]) -> list[Placement]:
         others = [part for part in components if part.component.kind != "instructions"]
         return [*parts.copies(others), *parts.instructions(components, f"{HOME}/AGENTS.md")]
 
@@ -40,12 +56,17 @@ class Command:
             "CITIZEN_COMPONENTS": COMPONENTS_DIR,
         }
         argv = [instruction if word == "{instruction}" else word for word in agent.command]
-        return Invocation(argv, {**agent.env, **SDK_ENV, **env})
+        return Invocation(argv, {**agent.env, **sdk_env(model.provider), **env})
 
     def read(self, stdout: str) -> AgentReport:
         return AgentReport(answer=stdout[-_ANSWER_LIMIT:].strip() or None)
 
-    def undeclared(
-        self, report: AgentReport, agent: Agent, components: Sequence[FetchedComponent]
-    ) -> list[str]:
-        return []  # A command says nothing of its set-up.
+    def start_probe(self, program: str) -> None:
+        return None  # It might do anything if it were run.
+
+    def plan_faults(self, agent: Agent) -> Iterator[AgentFault]:
+        if not agent.command:  # Its version is any text.
+            yield COMMAND_FAULT
+
+
+ADAPTER = Command()

@@ -1,4 +1,4 @@
-"""Ways of installing components that several agents share."""
+"""Reading and placing components, in the ways that several adapters share."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from citizen_bot.agents.adapter import COMPONENTS_DIR, FetchedComponent, Placement
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.files import MIB, read_bytes, read_json
-from citizen_bot.plan.model import CANNOT_LOAD, PLUGIN_MANIFEST, Kind
+from citizen_bot.plan.model import Kind
 
 CONFIG_LIMIT = 4 * MIB
 
@@ -15,23 +15,17 @@ EXPERIMENT_FOLDERS = {"plans", "tasks", "bundles"}
 
 
 def of_kind(components: Sequence[FetchedComponent], *kinds: Kind) -> list[FetchedComponent]:
+    """Returns the components of these kinds, in their order."""
     return [part for part in components if part.component.kind in kinds]
 
 
 def names(components: Sequence[FetchedComponent]) -> tuple[str, ...]:
+    """Returns the components' names."""
     return tuple(part.name for part in components)
 
 
-def refuse_kinds(components: Sequence[FetchedComponent], agent: str) -> None:
-    for part in of_kind(components, *CANNOT_LOAD[agent]):
-        raise InputError(
-            f"Component {part.name}: {agent} cannot load the kind {part.component.kind}. "
-            "Use `kind: files` with a `target`, or another agent."
-        )
-
-
 def location(part: FetchedComponent) -> str:
-    """Where a component's own files are in the container."""
+    """Returns where a component's own files are in the container."""
     if part.component.target:
         return part.component.target
     folder = f"{COMPONENTS_DIR}/{part.name}"
@@ -39,21 +33,24 @@ def location(part: FetchedComponent) -> str:
 
 
 def copies(components: Sequence[FetchedComponent]) -> list[Placement]:
+    """Returns placements that copy each component unchanged to its `location`."""
     return [Placement(location(part), part.path, (part.name,)) for part in components]
 
 
 def instruction_text(components: Sequence[FetchedComponent]) -> bytes:
+    """Returns the instruction files joined. Raises InputError for a folder or an oversized file."""
     parts = of_kind(components, "instructions")
     return b"\n\n".join(read_bytes(main_file(part), CONFIG_LIMIT) for part in parts)
 
 
 def instructions(components: Sequence[FetchedComponent], target: str) -> list[Placement]:
+    """Returns a placement of the joined instructions at `target`, or none if there are none."""
     parts = of_kind(components, "instructions")
     return [Placement(target, instruction_text(parts), names(parts))] if parts else []
 
 
 def skills_in(part: FetchedComponent) -> dict[str, Path]:
-    """A component is one skill, or a folder of them."""
+    """Returns each skill's folder by name. Raises InputError if the component holds no skill."""
     if (part.path / "SKILL.md").is_file():
         return {part.name: part.path}
     found = {file.parent.name: file.parent for file in sorted(part.path.glob("*/SKILL.md"))}
@@ -66,6 +63,7 @@ def skills_in(part: FetchedComponent) -> dict[str, Path]:
 
 
 def skills(components: Sequence[FetchedComponent], folder: str) -> list[Placement]:
+    """Returns placements of each skill under `folder`. Raises as `skills_in` does."""
     return [
         Placement(f"{folder}/{name}", path, (part.name,))
         for part in of_kind(components, "skills")
@@ -74,7 +72,10 @@ def skills(components: Sequence[FetchedComponent], folder: str) -> list[Placemen
 
 
 def main_file(part: FetchedComponent, *candidates: str) -> Path:
-    """The component itself if it is a file, or else the first candidate in its folder."""
+    """Returns the component if it is a file, or else the first candidate in its folder.
+
+    Raises InputError if there is no such file.
+    """
     for path in (part.path, *(part.path / name for name in candidates)):
         if path.is_file():
             return path
@@ -83,7 +84,7 @@ def main_file(part: FetchedComponent, *candidates: str) -> Path:
 
 
 def config(part: FetchedComponent, *candidates: str, key: str | None = None) -> dict[str, Any]:
-    """A component's JSON object, or the object under `key` in it."""
+    """Returns a component's JSON object, or the one under `key`. Raises InputError without it."""
     path = main_file(part, *candidates)
     value = read_json(path, CONFIG_LIMIT)
     if key and isinstance(value, dict):
@@ -95,12 +96,16 @@ def config(part: FetchedComponent, *candidates: str, key: str | None = None) -> 
 
 
 def mcp_servers(components: Sequence[FetchedComponent]) -> dict[str, Any]:
+    """Returns the declared MCP servers by name. Raises InputError if malformed or in conflict."""
     parts = of_kind(components, "mcp")
     return merged([config(part, ".mcp.json", "mcp.json", key="mcpServers") for part in parts])
 
 
 def merged(configs: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Objects merge and lists join. Neither of two components may silently override the other."""
+    """Returns the settings as one: objects are merged and lists are joined.
+
+    Raises InputError if two give one key different values, so that neither is overridden unseen.
+    """
     result: dict[str, Any] = {}
     for key, value in (item for one in configs for item in one.items()):
         earlier = result.get(key, value)
@@ -116,17 +121,22 @@ def merged(configs: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 
 def differences(what: str, declared: Collection[str], reported: Collection[str]) -> list[str]:
+    """Returns a sentence for each name that is only declared or only reported."""
     return [
         *(f"{what} {name} is loaded but not declared" for name in reported if name not in declared),
         *(f"{what} {name} is declared but not loaded" for name in declared if name not in reported),
     ]
 
 
-def plugins_in(folder: Path) -> list[str]:
-    """The folder itself first, then those below it, where a marketplace keeps its plugins."""
+def plugins_in(folder: Path, manifest: str) -> list[str]:
+    """Returns the relative paths of the folders that hold `manifest`, the nearest first.
+
+    It looks two levels down, where a marketplace keeps its plugins.
+    """
+    up = manifest.count("/")
     return [
         place.as_posix()
         for depth in range(3)
-        for manifest in sorted(folder.glob("*/" * depth + PLUGIN_MANIFEST))
-        if EXPERIMENT_FOLDERS.isdisjoint((place := manifest.parents[1].relative_to(folder)).parts)
+        for file in sorted(folder.glob("*/" * depth + manifest))
+        if EXPERIMENT_FOLDERS.isdisjoint((place := file.parents[up].relative_to(folder)).parts)
     ]

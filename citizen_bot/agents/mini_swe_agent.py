@@ -1,11 +1,18 @@
 """mini-swe-agent, on the task image's own python3."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from types import MappingProxyType
 
 from citizen_bot.agents import components as parts
-from citizen_bot.agents.adapter import AGENT_DIR, SDK_ENV, FetchedComponent, Invocation, Placement
+from citizen_bot.agents.adapter import (
+    AGENT_DIR,
+    Adapter,
+    FetchedComponent,
+    Invocation,
+    Placement,
+    sdk_env,
+)
 from citizen_bot.bundle.record import AgentReport
 from citizen_bot.plan.model import Agent
 from citizen_bot.providers.model import ModelSpec
@@ -20,11 +27,26 @@ _ENV = {
 _BANNER = re.compile(r"This is mini-swe-agent version (\S+)\.$", re.MULTILINE)
 
 
-class MiniSweAgent:
-    container_env: Mapping[str, str] = MappingProxyType({})
+class MiniSweAgent(Adapter):
+    name = "mini-swe-agent"
+    draft_settings = MappingProxyType(
+        {
+            "version": "2.4.6",
+            "source": {
+                "package": "mini-swe-agent==2.4.6",
+                "python": "3.11",
+                "with_dependencies": True,
+            },
+        }
+    )
+    versioned_package = "mini-swe-agent"
 
-    def place(self, components: Sequence[FetchedComponent]) -> list[Placement]:
-        parts.refuse_kinds(components, "mini-swe-agent")
+    kinds = ("instructions", "settings", "files")
+
+    settings_files = (".config/mini-swe-agent",)
+    redirecting_variables = ("MSWEA_GLOBAL_CONFIG_DIR",)
+
+    def placements(self, components: Sequence[FetchedComponent]) -> list[Placement]:
         for part in parts.of_kind(components, "settings", "instructions"):
             parts.main_file(part)  # Refuses a folder before anything is spent.
         return parts.copies(components)
@@ -45,7 +67,9 @@ class MiniSweAgent:
             argv += ["--config", parts.location(part)]
         if model.effort != "none":
             argv += ["--config", f"model.model_kwargs.reasoning_effort={model.effort}"]
-        return Invocation([*argv, f"--task={task}"], {**agent.env, **SDK_ENV, **_ENV})
+        return Invocation(
+            [*argv, f"--task={task}"], {**agent.env, **sdk_env(model.provider), **_ENV}
+        )
 
     def read(self, stdout: str) -> AgentReport:
         banner = _BANNER.search(stdout)
@@ -55,3 +79,6 @@ class MiniSweAgent:
         self, report: AgentReport, agent: Agent, components: Sequence[FetchedComponent]
     ) -> list[str]:
         return parts.differences("version", [agent.version], [report.version or agent.version])
+
+
+ADAPTER = MiniSweAgent()

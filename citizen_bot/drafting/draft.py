@@ -10,54 +10,33 @@ from typing import Any, get_args
 
 from jinja2 import Environment, StrictUndefined
 
-from citizen_bot.agents.components import EXPERIMENT_FOLDERS, plugins_in
+from citizen_bot.agents.adapter import Adapter
+from citizen_bot.agents.registry import adapter_for, usual_instruction_files
 from citizen_bot.core.errors import InputError
-from citizen_bot.core.files import MIB, read_bytes, write_atomically
+from citizen_bot.core.files import write_atomically
+from citizen_bot.plan.agent_names import AGENT_NAMES, DEFAULT_AGENT
 from citizen_bot.plan.model import MARGIN, MIN_TRIALS, Guardrails, Power, Rule
 from citizen_bot.plan.validation import did_you_mean
 from citizen_bot.plan.yaml_tree import yaml_block, yaml_scalar
-from citizen_bot.providers.model import VENDOR_APIS, Provider
+from citizen_bot.providers.provider import Provider
 
 IMAGE = "python:3.11-bookworm"  # It has bash, git and glibc, which the agents need.
-_AGENTS: dict[str, dict[str, Any]] = {
-    "claude-code": {
-        "version": "2.1.358",
-        "source": {"package": "claude-agent-sdk==0.2.205", "path": "claude_agent_sdk/_bundled"},
-    },
-    "codex": {
-        "version": "0.173.0",
-        "source": {"package": "openai-codex-cli-bin==0.173.0", "path": "codex_cli_bin"},
-    },
-    "mini-swe-agent": {
-        "version": "2.4.6",
-        "source": {"package": "mini-swe-agent==2.4.6", "python": "3.11", "with_dependencies": True},
-    },
-    "command": {
-        "version": "1",
-        "source": {"path": "agent"},
-        "command": ["python3", "/opt/citizen/agent/main.py", "{instruction}"],
-    },
-}
-_MODELS = {"anthropic": "claude-sonnet-4-6", "openai": "gpt-5.5-2026-04-23"}
 _TRIALS = {"pilot": 3, "qualification": 1}
-
-_PLUGIN_PARTS = {".claude-plugin", ".lsp.json", ".mcp.json", "settings.json", "agents", "bin"}
-_PLUGIN_PARTS |= {"commands", "hooks", "output-styles", "scripts", "skills"}
-_OWN_FILE = re.compile(r"""\$\{?CLAUDE_PLUGIN_ROOT\}?["'\\]*/([\w.-]+)""")
 
 
 def draft_plan(
     title: str = "First experiment",
     *,
     root: Path | None = None,
-    agent: str = "claude-code",
+    agent: str = DEFAULT_AGENT,
     rule: str = "cost-of-pass",
     model: str | None = None,
     tasks: str | None = None,
 ) -> str:
     """With `root`, the treatment is the plugin or instruction file that is found there."""
-    agent, rule = _choice("agent", agent, tuple(_AGENTS)), _choice("rule", rule, get_args(Rule))
-    provider = _provider(agent, model)
+    agent, rule = _choice("agent", agent, AGENT_NAMES), _choice("rule", rule, get_args(Rule))
+    adapter = adapter_for(agent)
+    provider = _provider(adapter, model)
     text = files(__package__).joinpath("plan.md.j2").read_text("utf-8")
     jinja = Environment(trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
     return jinja.from_string(text).render(
@@ -65,11 +44,11 @@ def draft_plan(
         rule=rule,
         margin=MARGIN,
         agent="\n".join(yaml_block({"agent": agent_settings(agent)})),
-        model=yaml_scalar(model or _MODELS[provider]),
-        provider=provider,
-        api=VENDOR_APIS[provider],
+        model=yaml_scalar(model or provider.draft_model),
+        provider=provider.name,
+        api=provider.vendor_api,
         image=IMAGE,
-        component="\n".join(yaml_block({"candidate": _find_treatment(root, agent)})),
+        component="\n".join(yaml_block({"candidate": _find_treatment(root, adapter)})),
         tasks=yaml_scalar(tasks or ("dataset.json" if rule == "qualification" else "tasks")),
         trials=_TRIALS.get(rule, MIN_TRIALS),
         seeds=[secrets.randbelow(10**6) for _ in range(2)],
@@ -95,8 +74,9 @@ def write_draft(root: Path, name: str, **options: Any) -> Path:
 
 
 def agent_settings(name: str) -> dict[str, Any]:
-    agent = {"name": name, **_AGENTS[name]}
-    if "package" in agent["source"] and platform.machine() in ("arm64", "aarch64"):
+    """Returns a draft's `agent` section, for this machine's architecture."""
+    agent = {"name": name, **adapter_for(name).draft_settings}
+    if "package" in agent.get("source", ()) and platform.machine() in ("arm64", "aarch64"):
         agent["source"] = {**agent["source"], "arch": "aarch64"}
     return agent
 
@@ -108,36 +88,19 @@ def _choice(what: str, given: str, choices: tuple[str, ...]) -> str:
     return given.lower()
 
 
-def _provider(agent: str, model: str | None) -> Provider:
-    if agent == "claude-code" or (agent != "codex" and (model or "claude").startswith("claude")):
-        return "anthropic"
-    return "openai"
+def _provider(adapter: Adapter, model: str | None) -> Provider:
+    """Of the providers that the agent can call, the one that the model's name suggests."""
+    providers = adapter.providers()
+    if not model:
+        return providers[0]
+    known = [provider for provider in providers if model.startswith(provider.model_prefixes)]
+    return (known or [one for one in providers if one.drafts_unknown_models] or providers)[0]
 
 
-def _find_treatment(root: Path | None, agent: str) -> dict[str, Any]:
+def _find_treatment(root: Path | None, adapter: Adapter) -> dict[str, Any]:
     """A component, as the front matter holds it."""
-    usual = ["CLAUDE.md", "AGENTS.md"] if agent == "claude-code" else ["AGENTS.md", "CLAUDE.md"]
-    if root is None:
-        return {"kind": "instructions", "path": usual[0]}
-    if agent == "claude-code" and (plugins := plugins_in(root)):
-        only = {"only": _plugin_parts(root)} if plugins[0] == "." else {}
-        return {"kind": "plugin", "path": plugins[0], **only}
-    present = (name for name in usual if (root / name).exists())
+    if root and (plugin := adapter.draft_plugin(root)):
+        return plugin
+    usual = [*adapter.instruction_files[:1], *usual_instruction_files()]
+    present = (name for name in usual if root and (root / name).exists())
     return {"kind": "instructions", "path": next(present, usual[0])}
-
-
-def _plugin_parts(root: Path) -> list[str]:
-    """The usual parts and whatever they name: a hook without its script would fail unseen."""
-    present = {path.name for path in root.iterdir()} - EXPERIMENT_FOLDERS
-    parts: set[str] = set()
-    found = present & _PLUGIN_PARTS
-    while new := found - parts:
-        parts |= new
-        files = (file for part in new for file in (root / part, *(root / part).rglob("*")))
-        found = present & {name for file in files for name in _OWN_FILE.findall(_text(file))}
-    return sorted(parts)
-
-
-def _text(file: Path) -> str:
-    is_short = file.is_file() and file.stat().st_size <= MIB
-    return read_bytes(file, MIB).decode(errors="replace") if is_short else ""

@@ -9,7 +9,7 @@ import genai_prices
 from genai_prices import types
 from genai_prices.data_snapshot import get_snapshot
 
-from citizen_bot.providers.model import Provider
+from citizen_bot.providers.registry import PROVIDERS
 
 DRAFTED_WITH = f"genai-prices {genai_prices.__version__}"
 _UNITS = {
@@ -19,9 +19,6 @@ _UNITS = {
     "cache_write": "cache_write_mtok",
     "cache_write_1h": "cache_write_1h_mtok",
 }
-# The list has no output limits, and no reply is longer than the context window. That is too loose
-# for Codex, which sends no limit, so the model of its draft has its own.
-_OUTPUT_LIMITS = {"gpt-5.5": 128_000}
 BLANK: dict[str, Any] = dict.fromkeys([*_UNITS, "max_output_tokens"])
 
 
@@ -30,19 +27,24 @@ class Draft(NamedTuple):
     page: str
 
 
-def draft_price(provider: Provider, model_id: str, day: date) -> Draft | None:
-    vendor = next(p for p in get_snapshot().providers if p.id == provider)
+def draft_price(provider_name: str, model_id: str, day: date) -> Draft | None:
+    """Returns a model's listed price on a day, or None if the list does not have it."""
+    provider = PROVIDERS[provider_name]
+    vendor = next((p for p in get_snapshot().providers if p.id == provider.price_list_id), None)
+    if vendor is None:
+        return None
     model = next((model for model in vendor.models if _is_exactly(model, model_id)), None)
     if model is None or not vendor.pricing_urls:
         return None
     listed = model.get_prices(datetime.combine(day, time(12), UTC))
     units = {name: getattr(listed, unit, None) for name, unit in _UNITS.items()}
-    if provider == "openai" and units["cache_write"] is None:
+    if provider.cache_writes_cost_as_input and units["cache_write"] is None:
         # Such a model's cache writes are not a class of their own: they are billed as input.
         units["cache_write"] = units["cache_write_1h"] = units["input"]
     starts = {tier.start for unit in units.values() for tier in getattr(unit, "tiers", ())}
     tiers = [{"above": start, **_rates(units, start)} for start in sorted(starts)]
-    limit = _OUTPUT_LIMITS.get(model.id, model.context_window)
+    # The list has no output limits, and no reply is longer than the context window.
+    limit = provider.output_limits.get(model.id, model.context_window)
     price = {**_rates(units, -1), "max_output_tokens": limit}
     return Draft(price | ({"tiers": tiers} if tiers else {}), vendor.pricing_urls[0])
 

@@ -6,15 +6,9 @@ from pydantic_core import from_json, to_json
 
 from citizen_bot.core.files import MIB
 from citizen_bot.core.prices import ModelPrice, PriceTable
-from citizen_bot.gateway.protocols import chat, messages, responses
-from citizen_bot.gateway.protocols.wire import MALFORMED, ApiProtocol, NotAllowedError, Part
-from citizen_bot.providers.model import Provider
+from citizen_bot.providers.protocols.wire import MALFORMED, ApiProtocol, NotAllowedError, Part
+from citizen_bot.providers.provider import Provider
 
-COUNT_TOKENS = "/v1/messages/count_tokens"  # Free of charge.
-ENDPOINTS: dict[Provider, dict[str, ApiProtocol]] = {
-    "anthropic": {"/v1/messages": messages, COUNT_TOKENS: messages},
-    "openai": {"/v1/chat/completions": chat, "/v1/responses": responses},
-}
 MAX_REQUEST_BYTES = 32 * MIB
 MAX_BRACKETS = 500_000  # Parsed, a body of tiny objects takes many times its size.
 _TEMPLATE_TOKENS = 2048  # What a server adds: its chat template and its tool-use instructions.
@@ -49,9 +43,11 @@ class AdmittedRequest(NamedTuple):
 
 
 def protocol_at(provider: Provider, method: str, path: str) -> ApiProtocol:
-    if method != "POST" or path not in ENDPOINTS[provider]:
-        raise RefusedError("not-allowed", f"{method} {path} is no model endpoint of {provider}")
-    return ENDPOINTS[provider][path]
+    if method != "POST" or path not in provider.endpoints:
+        raise RefusedError(
+            "not-allowed", f"{method} {path} is no model endpoint of {provider.name}"
+        )
+    return provider.endpoints[path]
 
 
 def check_size(size: int) -> None:

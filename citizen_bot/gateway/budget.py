@@ -14,8 +14,8 @@ from citizen_bot.bundle.record import Channel, Entry, Refusal, Reply, Request, T
 from citizen_bot.core.files import MIB
 from citizen_bot.core.prices import ModelPrice, PriceTable, Usage
 from citizen_bot.gateway.admission import AdmittedRequest, RefusedError
-from citizen_bot.gateway.protocols.wire import MALFORMED, Meter
 from citizen_bot.gateway.transcript import Transcript
+from citizen_bot.providers.protocols.wire import MALFORMED, Meter
 
 # Refused and failed requests are free, so no budget keeps them from filling the disk.
 MAX_REQUESTS = 10_000
@@ -224,7 +224,7 @@ class TrialBudget:
         said, calls, message = [], [], None
         with contextlib.suppress(*MALFORMED):  # A reply of another shape is billed all the same.
             said = meter.said()
-            calls = meter.tool_calls()
+            calls = [ToolCall(name=use.name, input=use.input) for use in meter.tool_calls()]
         with contextlib.suppress(*MALFORMED):
             self._said_bytes += len(to_json([said, calls]))
             if said and not self._overrun():

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from citizen_bot.bundle.record import Channel
 from citizen_bot.core.errors import CheckFailedError, InputError, PrerequisiteError
-from citizen_bot.providers.model import VENDOR_APIS, ModelSpec, Provider
+from citizen_bot.providers.model import ModelSpec, ProviderName
+from citizen_bot.providers.registry import PROVIDERS
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _SHORTEST_KEY = 8  # Anything shorter is a placeholder, and may well occur in a model's answer.
@@ -17,7 +18,7 @@ _SHORTEST_KEY = 8  # Anything shorter is a placeholder, and may well occur in a 
 class Route:
     """Where one channel's requests go."""
 
-    provider: Provider
+    provider: ProviderName
     api: str
     key: str = field(repr=False)
     key_name: str = field(default="the API key variable", compare=False)
@@ -41,7 +42,7 @@ def bind_key(spec: ModelSpec, channel: Channel, environ: Mapping[str, str]) -> R
         )
     if not (key.isascii() and key.isprintable()):
         raise InputError(f"{key_name} holds a line break or a non-ASCII character. Set it again.")
-    bound = _address(environ.get(url_name) or VENDOR_APIS[spec.provider], url_name)
+    bound = _address(environ.get(url_name) or PROVIDERS[spec.provider].vendor_api, url_name)
     wanted = _address(spec.api, f"The plan's `api` for {spec.id}")
     if wanted != bound:
         raise CheckFailedError(
@@ -56,13 +57,13 @@ def bind_key(spec: ModelSpec, channel: Channel, environ: Mapping[str, str]) -> R
 
 
 def variable_names(
-    provider: Provider, channel: Channel, environ: Mapping[str, str]
+    provider: ProviderName, channel: Channel, environ: Mapping[str, str]
 ) -> tuple[str, str]:
     """Those of a channel's key and address. They are taken as a pair, never one from each."""
     own = f"CITIZEN_BOT_{channel.upper()}_API_KEY", f"CITIZEN_BOT_{channel.upper()}_BASE_URL"
     if channel != "agent" and any(environ.get(name) for name in own):
         return own
-    return f"{provider.upper()}_API_KEY", f"{provider.upper()}_BASE_URL"
+    return PROVIDERS[provider].key_variable, PROVIDERS[provider].url_variable
 
 
 def _address(url: str, source: str) -> str:

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from functools import partial
 from http.client import HTTPConnection
 from typing import Literal
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import aiohttp
 from aiohttp import web
@@ -18,31 +18,24 @@ from pydantic_core import from_json
 
 from citizen_bot.bundle.record import Channel
 from citizen_bot.core.files import MIB
-from citizen_bot.gateway.admission import COUNT_TOKENS, RefusedError, admit, check_size, protocol_at
+from citizen_bot.gateway.admission import RefusedError, admit, check_size, protocol_at
 from citizen_bot.gateway.budget import TrialBudget
 from citizen_bot.gateway.keys import Route
-from citizen_bot.gateway.protocols.wire import MALFORMED, Meter
+from citizen_bot.providers.protocols.wire import MALFORMED, Meter
+from citizen_bot.providers.registry import PROVIDERS
 
 _AT_ONCE = 16  # Further requests of the trial wait, unread, which bounds its memory.
 # aiohttp would print a trial's garbled HTTP, with a traceback, on the user's terminal.
 _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
 MAX_REPLY_BYTES = 128 * MIB
+# Every provider's, since a server may speak one vendor's protocol in front of another's models.
 _REQUEST_HEADERS = (
     "accept",
-    "anthropic-beta",
-    "anthropic-version",
-    "originator",
-    "session-id",
-    "session_id",
-    "thread-id",
     "user-agent",
-    "x-app",
-    "x-claude-code-session-id",
-    "x-client-request-id",
-    "x-codex-beta-features",
-    "x-openai-internal-codex-responses-lite",  # Says in which shape Codex wrote the body.
+    *(name for provider in PROVIDERS.values() for name in provider.client_headers),
 )
+_QUERY = {name: value for provider in PROVIDERS.values() for name, value in provider.client_query}
 _REPLY_HEADERS = (
     "content-type",
     "request-id",
@@ -62,7 +55,7 @@ class Upstream:
     """The API behind one channel."""
 
     def __init__(self, route: Route, session: aiohttp.ClientSession) -> None:
-        self.route = route
+        self.route, self.provider = route, PROVIDERS[route.provider]
         self._session = session
         address = urlsplit(route.api)
         direct = address.scheme == "http" or urllib.request.proxy_bypass(address.netloc)
@@ -72,19 +65,19 @@ class Upstream:
         given = incoming.headers
         headers = {name: ",".join(given.getall(name)) for name in _REQUEST_HEADERS if name in given}
         plain = {name: value for name, value in headers.items() if value.isascii()}
-        query = "?beta=true" if incoming.query.get("beta") == "true" else ""
-        return await self.post(incoming.path + query, plain, body)
+        query = urlencode(
+            {n: value for n, value in _QUERY.items() if incoming.query.get(n) == value}
+        )
+        return await self.post(f"{incoming.path}?{query}" if query else incoming.path, plain, body)
 
-    async def post(self, path: str, headers: dict[str, str], body: bytes) -> aiohttp.ClientResponse:
-        headers = headers | {"content-type": "application/json", "accept-encoding": "identity"}
-        if self.route.provider == "anthropic":
-            headers["x-api-key"] = self.route.key
-        else:
-            headers["authorization"] = f"Bearer {self.route.key}"
+    async def post(
+        self, path: str, headers: Mapping[str, str], body: bytes
+    ) -> aiohttp.ClientResponse:
+        fixed = {"content-type": "application/json", "accept-encoding": "identity"}
         return await self._session.post(
             self.route.api + path,
             data=body,
-            headers=headers,
+            headers={**headers, **fixed, **self.provider.auth_headers(self.route.key)},
             allow_redirects=False,  # The key would follow.
             proxy=self._proxy,
         )
@@ -170,10 +163,10 @@ class TrialProxy:
 
     async def _forward(self, channel: Channel, incoming: web.BaseRequest) -> web.StreamResponse:
         upstream, path = self._upstreams[channel], incoming.path
-        protocol = protocol_at(upstream.route.provider, incoming.method, path)
+        protocol = protocol_at(upstream.provider, incoming.method, path)
         admitted = admit(protocol, await _read(incoming), self._marker, self._front)
         meter = protocol.meter()
-        if path == COUNT_TOKENS:
+        if path in upstream.provider.free_endpoints:
             self._trial_budget.check_open()
             return await Exchange(incoming, upstream, meter, lambda _: None).run(admitted.body)
         request = await self._trial_budget.begin(
@@ -267,7 +260,7 @@ class Exchange:
             with contextlib.suppress(*MALFORMED):
                 self._meter.read_whole(from_json(data, allow_inf_nan=False))
         else:
-            self._meter.metered = _is_unbilled(reply.status, data)
+            self._meter.metered = self._upstream.provider.is_unbilled(reply.status, data)
             self._meter.error = f"HTTP {reply.status}: {data[:1000].decode(errors='replace')}"
         if reply.status == 401:  # Providers quote part of a key that they reject.
             self._meter.error = "the provider rejected the runner's key"
@@ -364,10 +357,3 @@ async def _chunks(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         if (size := size + len(chunk)) > MAX_REPLY_BYTES:
             raise _TooLargeError(f"the reply is larger than {MAX_REPLY_BYTES // MIB} MiB")
         yield chunk
-
-
-def _is_unbilled(status: int, body: bytes) -> bool:
-    """Whether the model never saw the request. A timeout or a server's crash proves nothing."""
-    if status == 503:  # In JSON it is the API's "overloaded". A proxy's can come after the work.
-        return body.lstrip().startswith(b"{")
-    return status == 529 or (300 <= status < 500 and status not in (408, 499))

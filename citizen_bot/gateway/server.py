@@ -1,6 +1,7 @@
 """A trial's only way out. It adds the key, meters each request and holds the budget."""
 
 import asyncio
+import json
 import threading
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +12,6 @@ import aiohttp
 
 from citizen_bot.bundle.record import Channel, Entry
 from citizen_bot.core.errors import CheckFailedError, PrerequisiteError
-from citizen_bot.gateway.admission import ENDPOINTS
 from citizen_bot.gateway.budget import CampaignBudget, TrialBudget
 from citizen_bot.gateway.keys import Route
 from citizen_bot.gateway.marker import marker_goes_first, marker_text
@@ -21,7 +21,6 @@ from citizen_bot.plan.model import Plan
 T = TypeVar("T")
 
 _SECONDS = 45  # More than a connection may take, to tell an unreachable API from a slow one.
-_HEADERS = {"anthropic-version": "2023-06-01"}
 
 
 class Gateway:
@@ -111,11 +110,11 @@ async def _check_all(routes: Mapping[Channel, Route]) -> None:
 
 
 async def _is_rejected(upstream: Upstream) -> bool:
-    path = next(iter(ENDPOINTS[upstream.route.provider]))
+    path, headers, body = upstream.provider.probe
+    data = json.dumps(body).encode()
     try:
-        async with asyncio.timeout(_SECONDS), await upstream.post(path, _HEADERS, b"{}") as reply:
-            # A valid key that is limited to another endpoint may get a 401 about its scopes.
-            return reply.status == 401 and b"scope" not in await reply.content.read(4096)
+        async with asyncio.timeout(_SECONDS), await upstream.post(path, headers, data) as reply:
+            return upstream.provider.rejects_key(reply.status, await reply.content.read(4096))
     except NEVER_SENT as error:
         raise PrerequisiteError(
             f"{upstream.route.api} cannot be reached ({describe_error(error)}), "

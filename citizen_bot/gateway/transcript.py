@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from citizen_bot.bundle.record import Entry, Message
-from citizen_bot.gateway.protocols.wire import Part
+from citizen_bot.providers.protocols.wire import Part
 
 # Clients move, add and drop these when they send a message again.
 _INCIDENTAL = frozenset({"cache_control", "caller", "provider_specific_fields"})

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
+from citizen_bot.agents.registry import usual_instruction_files
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.files import MIB, read_bytes, write_atomically
 from citizen_bot.core.git import GitError, git
 from citizen_bot.drafting.draft import write_draft
 from citizen_bot.drafting.starter_task import write_starter_task
+from citizen_bot.providers.registry import PROVIDERS
 from citizen_bot.registration.ledger import BRANCH
 
 _ADDRESS = re.compile(r"[\w-]+/[\w.-]+@(?P<ref>\w[\w./+-]*)", re.ASCII)
@@ -19,16 +21,17 @@ _RULES = {
     ".gitattributes": (
         "# These files are hashed byte for byte, so git must not convert their line ends.",
         (
-            *(f"/{path} -text" for path in ("plans/**", "tasks/**", "AGENTS.md", "CLAUDE.md")),
+            *(f"/{path} -text" for path in ("plans/**", "tasks/**", *usual_instruction_files())),
             "/bundles/** -text linguist-generated",
         ),
     ),
     ".gitignore": ("# The journals of local runs.", (".citizen-bot/",)),
 }
+_KEYS = [provider.key_variable for provider in PROVIDERS.values()]
 NEXT_STEPS = f"""\
 For pull requests and campaigns, switch these on in the repository's settings on GitHub:
   1. Environments: create `citizen-bot`, limit its deployment branches to the default branch,
-     and add the secret ANTHROPIC_API_KEY (or OPENAI_API_KEY) there, not to the repository.
+     and add the secret {_KEYS[0]} (or {" or ".join(_KEYS[1:])}) there, not to the repository.
   2. Rules: on the default branch, require pull requests and the status check `citizen-bot`.
   3. Rules: on `{BRANCH}`, block force pushes and deletion, and require nothing else.
   4. Actions > General: allow GitHub Actions to create and approve pull requests.

@@ -18,7 +18,6 @@ from citizen_bot.bundle.run import StopReason
 from citizen_bot.core import tree
 from citizen_bot.core.files import MIB
 from citizen_bot.core.redaction import Redactor
-from citizen_bot.gateway.protocols.wire import Json
 from citizen_bot.gateway.proxy import TrialProxy, connection_to
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.judging.judgments import (
@@ -36,6 +35,8 @@ from citizen_bot.judging.questions import Blinder, JudgedAnswer, Prompt, Questio
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.schedule import Slot
 from citizen_bot.providers.model import ModelSpec
+from citizen_bot.providers.provider import TextPrompt
+from citizen_bot.providers.registry import PROVIDERS
 from citizen_bot.run.folder import RunFolder
 from citizen_bot.run.journal import RecordWriter
 from citizen_bot.run.scheduler import StopSignals
@@ -173,21 +174,12 @@ class _Session:
 def _ask(
     proxy: TrialProxy, channel: Channel, model: ModelSpec, prompt: Prompt, max_tokens: int
 ) -> int:
-    """The HTTP status. The reply itself is in the gate's record."""
-    messages = [{"role": "user", "content": prompt.user}]
-    effort: Json
-    body: Json = {"model": model.id, "messages": messages}
-    if model.provider == "anthropic":
-        path, effort = "/v1/messages", {"output_config": {"effort": model.effort}}
-        body |= {"system": prompt.system, "max_tokens": max_tokens}
-    else:
-        path, effort = "/v1/chat/completions", {"reasoning_effort": model.effort}
-        body["max_completion_tokens"] = max_tokens
-        messages.insert(0, {"role": "system", "content": prompt.system})
-    if model.effort != "none":
-        body |= effort
+    """The HTTP status. The reply itself is in the proxy's record."""
+    effort = None if model.effort == "none" else model.effort
+    asked = TextPrompt(model.id, effort, prompt.system, prompt.user, max_tokens)
+    path, headers, body = PROVIDERS[model.provider].one_off_request(asked)
     with closing(connection_to(proxy, channel)) as connection:
-        connection.request("POST", path, json.dumps(body), {"anthropic-version": "2023-06-01"})
+        connection.request("POST", path, json.dumps(body), headers)
         response = connection.getresponse()
         response.read()
         return response.status

@@ -10,17 +10,13 @@ from pydantic import Field
 from citizen_bot.core.model import Commit, Count, Digest, Model, Name, Share, Text
 from citizen_bot.core.prices import PriceTable
 from citizen_bot.judging.model import Judge
+from citizen_bot.plan.agent_names import AgentName
 from citizen_bot.providers.model import ModelSpec
 from citizen_bot.qualification.model import Selector
 
 Rule = Literal["cost-of-pass", "pilot", "threshold", "qualification"]
 Role = Literal["control", "baseline", "treatment"]
 Kind = Literal["instructions", "skills", "hooks", "settings", "mcp", "plugin", "files"]
-PLUGIN_MANIFEST = ".claude-plugin/plugin.json"
-CANNOT_LOAD: dict[str, tuple[Kind, ...]] = {  # By agent.
-    "codex": ("hooks", "plugin"),
-    "mini-swe-agent": ("skills", "hooks", "mcp", "plugin"),
-}
 # These reach git and pip as arguments, so none can start with a dash or name a file on the host.
 GitUrl = Annotated[str, Field(pattern=r"^(https?://|ssh://|git@)[A-Za-z0-9]\S*$")]
 Requirement = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*==[0-9][A-Za-z0-9.+!]*$")]
@@ -58,7 +54,7 @@ class Component(Source):
 
 
 class Agent(Model):
-    name: Literal["claude-code", "codex", "mini-swe-agent", "command"]
+    name: AgentName
     version: Text
     source: Source | None = None  # Mounted read-only. None if the image already holds the agent.
     command: tuple[str, ...] = ()  # For `command`.

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from citizen_bot.agents.adapter import UNLOADABLE_FIX
+from citizen_bot.agents.registry import adapter_for
 from citizen_bot.core.findings import Finding
 from citizen_bot.plan.document import PlanDocument
-from citizen_bot.plan.model import CANNOT_LOAD, MIN_TASKS, Arm
+from citizen_bot.plan.model import MIN_TASKS, Arm
 from citizen_bot.plan.validation import did_you_mean
 
 if TYPE_CHECKING:
@@ -69,10 +71,10 @@ def kind_findings(document: PlanDocument) -> Iterator[Finding]:
         return
     agent = document.plan.agent.name
     for name, component in document.plan.components.items():
-        if component.kind in CANNOT_LOAD.get(agent, ()):
+        if component.kind not in adapter_for(agent).kinds:
             message = f"`{agent}` cannot load a component of the kind `{component.kind}`."
-            fix = "Use `kind: files` with a `target`, or another agent."
-            yield document.finding("component", ("components", name, "kind"), message, fix)
+            keys = ("components", name, "kind")
+            yield document.finding("component", keys, message, UNLOADABLE_FIX)
 
 
 def sameness_findings(document: PlanDocument) -> Iterator[Finding]:

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from citizen_bot.agents.components import plugins_in
+from citizen_bot.agents.registry import adapter_for
 from citizen_bot.core import tree
 from citizen_bot.core.errors import CitizenError
 from citizen_bot.core.findings import Finding
 from citizen_bot.core.git import GitError, git_bytes
 from citizen_bot.plan.document import PlanDocument, path_in
-from citizen_bot.plan.model import PLUGIN_MANIFEST, Component, Source
+from citizen_bot.plan.model import Component, Source
 from citizen_bot.plan.validation import did_you_mean, dotted
 from citizen_bot.plan.yaml_tree import Keys
 from citizen_bot.plan_checks.inputs import RUN_PIN
@@ -94,12 +95,13 @@ def _plugin_findings(
 ) -> Iterator[Finding]:
     if not (isinstance(source, Component) and source.kind == "plugin" and is_local(source)):
         return
+    manifest = document.has("agent") and adapter_for(document.plan.agent.name).plugin_manifest
     folder = tree.path_inside(root, source.path or ".")
-    if not (folder / PLUGIN_MANIFEST).is_file():
+    if manifest and not (folder / manifest).is_file():
         fix = "Point `path` at the plugin's own folder, and not at a marketplace."
-        for below in plugins_in(folder)[:1]:
+        for below in plugins_in(folder, manifest)[:1]:
             fix = f"Set `path: {path_in(root, folder / below)}`, with no `only`."
-        message = f"`{source.path}` is not a plugin: it has no {PLUGIN_MANIFEST}."
+        message = f"`{source.path}` is not a plugin: it has no {manifest}."
         yield document.finding("component", (*keys, "path"), message, fix)
 
 

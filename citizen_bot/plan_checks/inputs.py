@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from posixpath import join, normpath
 
+from citizen_bot.agents.registry import adapter_for
 from citizen_bot.core.findings import Finding
 from citizen_bot.core.redaction import find_credentials, secret_values
 from citizen_bot.plan.document import PlanDocument, _specs, models_in
 from citizen_bot.plan.model import Source, TaskSet
 from citizen_bot.plan.validation import did_you_mean, dotted
 from citizen_bot.plan.yaml_tree import Keys
-from citizen_bot.providers.model import VENDOR_APIS, ModelSpec
+from citizen_bot.providers.model import ModelSpec
+from citizen_bot.providers.registry import PROVIDERS
 from citizen_bot.sources.fetch import is_local, sources_in
 from citizen_bot.tasks.harbor_config import HOST_VARIABLE
 
@@ -20,14 +22,15 @@ _INPUTS = ("agent", "model", "image", "components", "tasks", "selector")
 # /root and /home/agent are a container's own.
 _HOST_PATH = re.compile(r"(?<![\w./-])(/Users/|/home/(?!agent\b)\w|[A-Za-z]:\\Users\\)")
 _URL_LOGIN = re.compile(r"https?://[^/\s@]+@")
-_AGENT_PACKAGES = {"codex": "openai-codex-cli-bin", "mini-swe-agent": "mini-swe-agent"}
 
 # Names that move to a newer model. Some exact IDs carry no date, so its absence proves nothing.
 _ALIAS = re.compile(
-    r"(.*[-:@/_])?(latest|default|auto)"
-    r"|(claude-)?(sonnet|opus|haiku|opusplan|best)(\[\w+\])?"
-    r"|claude-(sonnet|opus|haiku)-4(-[015])?"
-    r"|gpt-(3\.5-turbo|4|4-turbo|4o|4o-mini)",
+    "|".join(
+        [
+            r"(.*[-:@/_])?(latest|default|auto)",
+            *(alias for provider in PROVIDERS.values() for alias in provider.model_aliases),
+        ]
+    ),
     re.IGNORECASE,
 )
 _API = re.compile(
@@ -35,7 +38,6 @@ _API = re.compile(
     r"(:\d{1,5})?(/[\w./~%-]*)?"
 )
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-_SPEAKS = {"claude-code": "anthropic", "codex": "openai"}
 
 
 def pin_findings(document: PlanDocument) -> Iterator[Finding]:
@@ -88,18 +90,8 @@ def agent_findings(document: PlanDocument) -> Iterator[Finding]:
     if not document.has("agent"):
         return
     agent = document.plan.agent
-    if (agent.name == "command") != bool(agent.command):
-        message = "`command` goes with `name: command`, and only with it."
-        fix = "Give both, as in `command: [python3, /opt/citizen/agent/main.py]`, or neither."
-        yield document.finding("agent", ("agent", "command"), message, fix)
-    if agent.name != "command" and not re.fullmatch(r"\d+(\.\d+)+([-+.\w]*\d)?", agent.version):
-        message = f"`{agent.version}` is not an exact version."
-        fix = "Give the number that the agent's --version prints."
-        yield document.finding("agent", ("agent", "version"), message, fix)
-    package, _, version = ((agent.source and agent.source.package) or "").partition("==")
-    if package == _AGENT_PACKAGES.get(agent.name) and version != agent.version:
-        message = f"The agent's version is {agent.version}, and its package is {version}."
-        yield document.finding("agent", ("agent", "version"), message, "Make them the same.")
+    for key, message, fix in adapter_for(agent.name).plan_faults(agent):
+        yield document.finding("agent", ("agent", key), message, fix)
 
 
 def host_findings(document: PlanDocument) -> Iterator[Finding]:
@@ -154,9 +146,10 @@ def model_findings(document: PlanDocument) -> Iterator[Finding]:
         yield document.finding("training-cutoff", ("model",), message, fix, "warning")
     if document.has("agent", "model"):
         agent, provider = document.plan.agent.name, document.plan.model.provider
-        if _SPEAKS.get(agent, provider) != provider:
+        spoken = [one.name for one in adapter_for(agent).providers()]
+        if provider not in spoken:
             message = f"`{agent}` does not speak the `{provider}` protocol."
-            fix = f"Set `provider: {_SPEAKS[agent]}`, with an API that speaks it."
+            fix = f"Set `provider: {spoken[0]}`, with an API that speaks it."
             yield document.finding("api", ("model", "provider"), message, fix)
 
 
@@ -210,7 +203,7 @@ def _host_fault(keys: Keys, text: str) -> tuple[str, str] | None:
 
 
 def _api_findings(document: PlanDocument, keys: Keys, spec: ModelSpec) -> Iterator[Finding]:
-    example = VENDOR_APIS[spec.provider]
+    example = PROVIDERS[spec.provider].vendor_api
     if not _API.fullmatch(spec.api):
         message = "`api` is not a plain https address, or an http one on this machine."
         fix = f"Write it like {example}, with no user, key or query."

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from citizen_bot.agents.registry import adapter_for
 from citizen_bot.bundle.read import MAX_TRIALS
 from citizen_bot.core.findings import Finding, errors
 from citizen_bot.core.model import Digest, Model
@@ -15,6 +16,7 @@ from citizen_bot.plan.validation import dotted
 from citizen_bot.plan_checks import design, inputs, prose
 from citizen_bot.plan_checks.design import design_findings
 from citizen_bot.plan_checks.files import check_ignored, check_sources, check_tasks
+from citizen_bot.providers.registry import PROVIDERS
 from citizen_bot.qualification.plan_checks import selector_findings
 from citizen_bot.rules.model import PowerAnalysis
 from citizen_bot.sources.fetch import is_local, sources_in
@@ -203,9 +205,11 @@ def _budget_findings(document: PlanDocument) -> Iterator[Finding]:
 
 
 def _reservation_findings(document: PlanDocument) -> Iterator[Finding]:
-    """OpenAI's protocols need no output limit, and a request with none reserves the largest."""
+    """Where a request may set no output limit, one that sets none reserves the largest."""
     plan = document.plan
-    if not document.has("agent", "model", "prices", "budget") or plan.model.provider != "openai":
+    if not document.has("agent", "model", "prices", "budget"):
+        return
+    if PROVIDERS[plan.model.provider].requires_output_limit:
         return
     if not (price := plan.prices.models.get(plan.model.id) if plan.prices else None):
         return
@@ -216,6 +220,6 @@ def _reservation_findings(document: PlanDocument) -> Iterator[Finding]:
             f"${budget:,.2f} free, so requests will wait or be refused."
         )
         fix = "Set `max_output_tokens` to the vendor's limit for the model, or raise the budget."
-        hopeless = plan.agent.name == "codex" and reserved > budget
+        hopeless = adapter_for(plan.agent.name).omits_output_limit and reserved > budget
         keys = ("prices", "models", plan.model.id, "max_output_tokens")
         yield document.finding("budget", keys, message, fix, "error" if hopeless else "warning")

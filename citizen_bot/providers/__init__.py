@@ -1,1 +1,1 @@
-"""Model APIs: which exist, and where each is served."""
+"""One file for each model API, holding all that we know of it. `registry` lists them."""

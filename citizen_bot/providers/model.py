@@ -1,25 +1,32 @@
-"""A model and the API that serves it."""
+"""A model and the API that serves it, as a plan names them."""
 
 from datetime import date
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
 
 from citizen_bot.core.model import Model, Text
+from citizen_bot.providers.registry import PROVIDERS
 
-Provider = Literal["anthropic", "openai"]
-VENDOR_APIS: dict[Provider, str] = {
-    "anthropic": "https://api.anthropic.com",
-    "openai": "https://api.openai.com",
-}
+if TYPE_CHECKING:  # A type checker cannot read a Literal that is computed.
+    ProviderName = str
+else:
+    ProviderName = Literal[tuple(PROVIDERS)]
 
 
 class ModelSpec(Model):
-    id: Text  # Exact, never an alias.
-    provider: Provider  # Whose protocol the API speaks.
-    api: Text  # Without the trailing /v1.
-    effort: Text  # "none" for a model that has no such setting.
-    secondary: tuple[Text, ...] = ()  # Other models the agent is meant to call: no fallback.
-    training_cutoff: date | None = None
+    id: Text = Field(description="The exact model ID, never an alias.")
+    provider: ProviderName = Field(description="Whose protocol the API speaks.")
+    api: Text = Field(description="The API's address, without the trailing /v1.")
+    effort: Text = Field(description="The reasoning effort, or `none` if the model has none.")
+    secondary: tuple[Text, ...] = Field(
+        default=(), description="Other models that the agent may call. They are no fallback."
+    )
+    training_cutoff: date | None = Field(
+        default=None, description="The end of the model's training data, as its vendor states it."
+    )
 
     @property
     def is_vendor_api(self) -> bool:
-        return self.api.rstrip("/") == VENDOR_APIS[self.provider]
+        """Whether `api` is the provider's own address."""
+        return self.api.rstrip("/") == PROVIDERS[self.provider].vendor_api

@@ -14,7 +14,7 @@ from citizen_bot.core.files import cache_dir
 from citizen_bot.core.git import git
 from citizen_bot.gateway.keys import variable_names
 from citizen_bot.plan.model import Plan
-from citizen_bot.providers.model import VENDOR_APIS
+from citizen_bot.providers.registry import PROVIDERS
 from citizen_bot.report.page import Headline, Page, Table, Tone, prose, status
 from citizen_bot.run.shard import bind_keys
 from citizen_bot.run.task_environment import image_for, variables_of
@@ -117,7 +117,7 @@ def _plan_keys(plan: Plan, environ: Mapping[str, str]) -> str:
 
 
 def _any_keys(environ: Mapping[str, str]) -> Diagnosis:
-    names = [variable_names(provider, "agent", environ)[0] for provider in VENDOR_APIS]
+    names = [provider.key_variable for provider in PROVIDERS.values()]
     if present := [name for name in names if environ.get(name, "").strip()]:
         return Diagnosis("Keys", "good", f"{', '.join(present)} set")
     return Diagnosis("Keys", "warning", f"Set {' or '.join(names)} for a run. The demo needs none.")

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from citizen_bot.agents.adapter import AGENT_DIR
+from citizen_bot.agents.registry import adapter_for
 from citizen_bot.bundle.manifest import File, Manifests, manifest_findings
 from citizen_bot.core.errors import CheckFailedError, CitizenError
 from citizen_bot.core.files import cache_dir
@@ -285,11 +286,11 @@ class RunEnvironment:
         if not self.arms:
             return
         program = next(iter(self.arms.values())).manifest.command[0]
-        if self.plan.agent.name == "command":  # It might do anything if it were run.
+        if (probe := adapter_for(self.plan.agent.name).start_probe(program)) is None:
             fault = None if self._may_exist(program, setup, seen) else "no such file"
         else:
             with self.start(setup) as container:
-                command = setup.command([program, "--version"], self.plan.agent.env)
+                command = setup.command(probe, self.plan.agent.env)
                 ran = container.run(command, Watch(60, 1 << 16))
             fault = (ran.stderr.strip() or "no such file") if ran.code in _CANNOT_EXECUTE else None
         if fault:

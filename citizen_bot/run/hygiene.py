@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from citizen_bot.agents.adapter import AGENT_DIR, HOME
+from citizen_bot.agents.registry import all_adapters
 from citizen_bot.bundle.held_back import HELD_BACK
 from citizen_bot.core.files import MIB
 from citizen_bot.core.findings import Finding
@@ -17,11 +18,13 @@ from citizen_bot.sandbox.runtime import RUNTIME_DIR
 from citizen_bot.sandbox.survey import Survey
 
 # Agents look for these in their home, and in, above and below the folder that they work in.
-AGENT_FILES = [".agents", ".claude", ".claude.json", ".codex", ".config/mini-swe-agent"]
-AGENT_FILES += [".mcp.json", "AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "AGENTS.override.md"]
+# Every agent's count, whichever the plan names: a `command` may start any of them.
+AGENT_FILES = sorted(
+    {name for agent in all_adapters() for name in (*agent.instruction_files, *agent.settings_files)}
+)
 _BELOW = re.compile(rf"/(?:{'|'.join(map(re.escape, AGENT_FILES))})(?=/|$)")
-_MANAGED = ("/etc/claude-code", "/etc/codex")
-_REDIRECTS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "MSWEA_GLOBAL_CONFIG_DIR")
+_MANAGED = [folder for agent in all_adapters() for folder in agent.system_folders]
+_REDIRECTS = [name for agent in all_adapters() for name in agent.redirecting_variables]
 _HOST_FIX = "Use a path inside the container, or one from the top of the repository."
 
 

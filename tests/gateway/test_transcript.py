@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from citizen_bot.demo.scripted_model import Call, Turn
 from citizen_bot.gateway.admission import RefusedError, admit
-from citizen_bot.gateway.protocols import chat, messages, responses
 from citizen_bot.gateway.proxy import EventParser, LineBuffer
+from citizen_bot.providers.protocols import chat, messages, responses
 from tests.support.gateway import PATHS, one_trial
 
 CACHED = {"cache_control": {"type": "ephemeral"}}

@@ -9,6 +9,7 @@ import typer
 from citizen_bot.cli import options
 from citizen_bot.cli.options import Json, PlanPath
 from citizen_bot.core.errors import InputError
+from citizen_bot.plan.agent_names import AGENT_NAMES, DEFAULT_AGENT
 
 app = typer.Typer()
 plan = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -19,8 +20,8 @@ app.add_typer(plan, name="plan", help="Draft, pin, check and size a plan.")
 def new(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A few words, such as lean-prompts.")],
     agent: Annotated[
-        str, typer.Option(help="claude-code, codex, mini-swe-agent or command.")
-    ] = "claude-code",
+        str, typer.Option(help=f"{', '.join(AGENT_NAMES[:-1])} or {AGENT_NAMES[-1]}.")
+    ] = DEFAULT_AGENT,
     rule: Annotated[
         str, typer.Option(help="cost-of-pass, pilot, threshold or qualification.")
     ] = "cost-of-pass",

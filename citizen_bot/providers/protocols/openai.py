@@ -2,9 +2,8 @@
 
 import json
 
-from citizen_bot.bundle.record import ToolCall
 from citizen_bot.core.prices import Usage
-from citizen_bot.gateway.protocols.wire import UNBOUNDED, Json, NotAllowedError
+from citizen_bot.providers.protocols.wire import UNBOUNDED, Json, NotAllowedError, ToolUse
 
 FIELDS: dict[str, tuple[object, ...]] = {
     "service_tier": ("auto", "default"),
@@ -68,9 +67,9 @@ def usage(counts: Json, prompt: str, output: str) -> Usage:
     )
 
 
-def tool_call(name: str, call: Json) -> ToolCall:
+def tool_call(name: str, call: Json) -> ToolUse:
     given = call.get("arguments")
     if not isinstance(given, str):  # A free-form or predefined tool.
         value = given or call.get("input") or call.get("action") or call.get("operation")
         given = json.dumps(value, ensure_ascii=False)
-    return ToolCall(name=name, input=given)
+    return ToolUse(name=name, input=given)

@@ -1,9 +1,16 @@
 """OpenAI Responses."""
 
-from citizen_bot.bundle.record import ToolCall
-from citizen_bot.gateway.protocols import openai, wire
-from citizen_bot.gateway.protocols.wire import InspectedRequest, Json, Meter, NotAllowedError, Part
+from citizen_bot.providers.protocols import openai, wire
+from citizen_bot.providers.protocols.wire import (
+    InspectedRequest,
+    Json,
+    Meter,
+    NotAllowedError,
+    Part,
+    ToolUse,
+)
 
+PATH = "/v1/responses"
 _FIELDS = openai.FIELDS | {
     "previous_response_id": (),
     "conversation": (),
@@ -91,6 +98,6 @@ class _Meter(Meter):
     def said(self) -> list[Part]:
         return [wire.as_part(item) for item in self._items]
 
-    def tool_calls(self) -> list[ToolCall]:
+    def tool_calls(self) -> list[ToolUse]:
         calls = [item for item in self._items if item["type"].endswith("_call")]
         return [openai.tool_call(call.get("name") or call["type"], call) for call in calls]

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
-from citizen_bot.bundle.record import ToolCall
 from citizen_bot.core.prices import Usage
 
 Json = dict[str, Any]
@@ -23,6 +22,13 @@ class Part(NamedTuple):
 
     role: str
     content: Any
+
+
+class ToolUse(NamedTuple):
+    """A tool call in a model's reply."""
+
+    name: str
+    input: str  # As JSON text.
 
 
 class InspectedRequest(NamedTuple):
@@ -62,7 +68,7 @@ class Meter(ABC):
     def said(self) -> list[Part]: ...
 
     @abstractmethod
-    def tool_calls(self) -> list[ToolCall]: ...
+    def tool_calls(self) -> list[ToolUse]: ...
 
 
 class ApiProtocol(Protocol):

@@ -5,11 +5,18 @@ import re
 
 from pydantic_core import from_json, to_json
 
-from citizen_bot.bundle.record import ToolCall
 from citizen_bot.core.prices import Usage
-from citizen_bot.gateway.protocols import wire
-from citizen_bot.gateway.protocols.wire import InspectedRequest, Json, Meter, NotAllowedError, Part
+from citizen_bot.providers.protocols import wire
+from citizen_bot.providers.protocols.wire import (
+    InspectedRequest,
+    Json,
+    Meter,
+    NotAllowedError,
+    Part,
+    ToolUse,
+)
 
+PATH = "/v1/messages"
 _FIELDS: dict[str, tuple[object, ...]] = {
     "mcp_servers": (),
     "container": (),
@@ -153,9 +160,9 @@ class _Meter(Meter):
     def said(self) -> list[Part]:
         return [Part("assistant", self._content())] if self._blocks else []
 
-    def tool_calls(self) -> list[ToolCall]:
+    def tool_calls(self) -> list[ToolUse]:
         return [
-            ToolCall(name=block["name"], input=json.dumps(block["input"], ensure_ascii=False))
+            ToolUse(name=block["name"], input=json.dumps(block["input"], ensure_ascii=False))
             for block in self._content()
             if block["type"] == "tool_use"
         ]

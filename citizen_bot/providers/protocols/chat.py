@@ -1,9 +1,9 @@
 """OpenAI Chat Completions."""
 
-from citizen_bot.bundle.record import ToolCall
-from citizen_bot.gateway.protocols import openai, wire
-from citizen_bot.gateway.protocols.wire import InspectedRequest, Json, Meter, Part
+from citizen_bot.providers.protocols import openai, wire
+from citizen_bot.providers.protocols.wire import InspectedRequest, Json, Meter, Part, ToolUse
 
+PATH = "/v1/chat/completions"
 _FIELDS = openai.FIELDS | {
     "web_search_options": (),
     "n": (1,),
@@ -91,6 +91,6 @@ class _Meter(Meter):
             message["tool_calls"] = list(self._calls.values())
         return [wire.as_part({"role": "assistant", **message})] if message else []
 
-    def tool_calls(self) -> list[ToolCall]:
+    def tool_calls(self) -> list[ToolUse]:
         tools = [call.get("function") or call["custom"] for call in self._calls.values()]
         return [openai.tool_call(tool["name"], tool) for tool in tools]
