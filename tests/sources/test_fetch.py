@@ -1,7 +1,11 @@
+import base64
 import os
 import subprocess
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 
@@ -12,6 +16,7 @@ from citizen_bot.drafting.pin import pin
 from citizen_bot.plan.document import read_plan
 from citizen_bot.plan.model import Source
 from citizen_bot.sources.fetch import fetch, source_digest
+from citizen_bot.sources.wheels import resolve
 from tests.support.plans import DIGEST, write_experiment
 
 
@@ -168,3 +173,99 @@ def test_dependencies_are_pinned_and_then_stay(publish, tmp_path):
     source = read_plan(path).plan.components["notes"]
     assert source.dependencies == ("helper==1.0",)
     assert (fetch(source, tmp_path) / "helper.py").read_text() == "OLD"
+
+
+class PrivateIndex(SimpleHTTPRequestHandler):
+    """Lists every wheel for every project, to a client that has the password."""
+
+    def do_GET(self):
+        if self.headers["Authorization"] != "Basic " + base64.b64encode(b"me:hunter22").decode():
+            return self.send_error(401)
+        name = self.path.rstrip("/").rpartition("/")[2]
+        self.path = f"/{name}" if name.endswith(".whl") else "/"
+        return super().do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def index_url(publish, tmp_path, monkeypatch):
+    """Serves what `publish` adds. pip's configuration file names it as the only index."""
+    handler = partial(PrivateIndex, directory=tmp_path / "index")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://me:hunter22@127.0.0.1:{server.server_port}/simple"
+        for name in [name for name in os.environ if name.startswith("PIP_")]:
+            monkeypatch.delenv(name)
+        (tmp_path / "pip.conf").write_text(f"[global]\nindex-url = {url}\nextra-index-url =\n")
+        monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+        yield url
+        server.shutdown()
+
+
+def publish_conditional(publish):
+    conditions = {
+        "exceptiongroup": 'python_version < "3.11"',
+        "onarm": 'platform_machine == "aarch64"',
+        "onwindows": 'sys_platform == "win32"',
+    }
+    requires = "".join(f"Requires-Dist: {name}; {when}\n" for name, when in conditions.items())
+    publish("anyio", "4.4.0", {"anyio.py": ""}, requires=requires)
+    for name in conditions:
+        publish(name, "1.0", {f"{name}.py": ""})
+
+
+@pytest.mark.parametrize(
+    ("python", "arch", "needed"),
+    [
+        ("3.10", "x86_64", ["exceptiongroup==1.0"]),
+        ("3.12", "x86_64", []),
+        ("3.12", "aarch64", ["onarm==1.0"]),
+    ],
+)
+def test_dependencies_are_those_of_the_plans_python_and_platform(
+    publish, index_url, python, arch, needed
+):
+    publish_conditional(publish)
+    assert resolve(Source(package="AnyIO==4.4.0", python=python, arch=arch)) == needed
+
+
+def test_pinning_resolves_and_downloads_from_the_index_that_pip_is_set_to(
+    publish, index_url, tmp_path, monkeypatch
+):
+    publish_conditional(publish)
+    publish("exceptiongroup", "2.0", {"new.py": ""}, "py3-none-manylinux_2_34_x86_64")
+    monkeypatch.setenv("UV_DEFAULT_INDEX", index_url.replace("hunter22", "wrong"))
+    wanted = {"package": "anyio==4.4.0", "python": "3.10", "with_dependencies": True}
+    path = write_experiment(tmp_path / "repo", components={"notes": {"kind": "files", **wanted}})
+    source = read_plan(path).plan.components["notes"]
+    assert source.dependencies == ("exceptiongroup==1.0",)
+    assert "exceptiongroup.py" in names(fetch(source, tmp_path))
+
+
+def test_a_plan_pinned_with_a_dependency_missing_keeps_its_digest(publish, tmp_path):
+    publish_conditional(publish)
+    wanted = {"package": "anyio==4.4.0", "python": "3.10"}
+    old = {**wanted, "with_dependencies": True, "dependencies": []}
+    old["digest"] = digest = source_digest(Source(**wanted), tmp_path)
+    path = write_experiment(tmp_path, components={"notes": {"kind": "files", **old}})
+    source = read_plan(path).plan.components["notes"]
+    assert (source.digest, source.dependencies) == (digest, ())
+
+
+def test_a_refusing_index_is_reported_without_its_password(index_url, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", index_url.replace("hunter22", "not-hunter22"))
+    with pytest.raises(PrerequisiteError, match=r"could not resolve tool==1\.0") as caught:
+        resolve(Source(package="tool==1.0"))
+    assert "hunter22" not in str(caught.value)
+
+
+def test_resolving_builds_nothing(publish, tmp_path):
+    publish("tool", "1.0", {"tool.py": ""}, requires="Requires-Dist: helper\n")
+    ran = tmp_path / "ran"
+    with zipfile.ZipFile(tmp_path / "index/helper-1.0.zip", "w") as archive:
+        archive.writestr("helper-1.0/setup.py", f"open({str(ran)!r}, 'w')")
+    with pytest.raises(PrerequisiteError, match="no usable wheels"):
+        resolve(Source(package="tool==1.0"))
+    assert not ran.exists()
