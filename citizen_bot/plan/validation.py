@@ -6,7 +6,8 @@ from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from difflib import get_close_matches
-from typing import Any, Generic, NamedTuple, get_args
+from types import NoneType, UnionType
+from typing import Annotated, Any, Generic, Literal, NamedTuple, Union, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
@@ -48,11 +49,12 @@ class ParseResult(NamedTuple, Generic[M]):
 
 
 def read_tree(model: type[M], tree: Node, name: str) -> ParseResult[M]:
+    """Returns the model's valid fields, and a finding in the file `name` for each fault."""
     data = _without_blanks(tree.plain) if isinstance(tree.plain, dict) else {}
     try:
         return ParseResult(model.model_validate(data), frozenset(), [])
     except ValidationError as error:
-        faults = [fault for fault in error.errors() if not _respell(data, fault)]
+        faults = [fault for fault in error.errors() if not _respell(model, data, fault)]
     unknown = [fault["loc"] for fault in faults if fault["type"] == "extra_forbidden"]
     findings = [_unknown_key(model, tree, name, keys) for keys in unknown]
     for keys in unknown:
@@ -62,7 +64,7 @@ def read_tree(model: type[M], tree: Node, name: str) -> ParseResult[M]:
     except ValidationError as error:
         faults = list(_own_faults(error.errors()))
     suggested = {(keys[:-1], finding.fix) for keys, finding in zip(unknown, findings, strict=True)}
-    findings += [_bad_value(tree, name, f) for f in faults if not _is_mistyped(f, suggested)]
+    findings += [_bad_value(model, tree, name, f) for f in faults if not _is_mistyped(f, suggested)]
     broken = frozenset(str(fault["loc"][0]) for fault in faults if fault["loc"])
     return ParseResult(
         _salvage(model, data, broken), broken or frozenset(model.model_fields), findings
@@ -70,11 +72,12 @@ def read_tree(model: type[M], tree: Node, name: str) -> ParseResult[M]:
 
 
 def dotted(keys: Keys) -> str:
+    """Returns the keys as a person writes them, such as `arms.bare.role`."""
     return ".".join(str(key) for key in keys if key != "[key]")
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A question to put ahead of a fix, or nothing."""
+    """Returns "Did you mean `x`? " if a known name is close to `word`, and else no text."""
     by_case = {name.lower(): name for name in known}
     close = get_close_matches(word[:100].lower(), by_case, n=1)
     return f"Did you mean `{by_case[close[0]]}`? " if close else ""
@@ -96,8 +99,8 @@ def _parent(data: Any, keys: Keys) -> Any:
     return data
 
 
-def _respell(data: dict[str, Any], fault: ErrorDetails) -> bool:
-    if (value := _respelled(fault)) is not None:
+def _respell(model: type[BaseModel], data: dict[str, Any], fault: ErrorDetails) -> bool:
+    if (value := _respelled(model, fault)) is not None:
         _parent(data, fault["loc"])[fault["loc"][-1]] = value
     return value is not None
 
@@ -116,18 +119,28 @@ def _is_mistyped(fault: ErrorDetails, suggested: set[tuple[Keys, str]]) -> bool:
     return (fault["loc"][:-1], did_you_mean(key, [key]).strip()) in suggested
 
 
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+def _types_at(annotation: Any, keys: Keys) -> Iterator[Any]:
+    """The types that a value may have at `keys`, which is a location as pydantic gives it."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        yield from _types_at(arguments[0], keys)
+    elif origin in (Union, UnionType):
+        branches = [branch for branch in arguments if branch is not NoneType]
+        for branch in branches:  # Where there are several, the first key names the branch.
+            yield from _types_at(branch, keys[1:] if len(branches) > 1 else keys)
+    elif not keys:
         yield annotation
-    for argument in get_args(annotation):
-        yield from _models_in(argument)
+    elif origin is dict and keys[1:] == ("[key]",):
+        yield from _types_at(arguments[0], ())
+    elif origin in (dict, tuple, list):
+        yield from _types_at(arguments[1 if origin is dict else 0], keys[1:])
+    elif field := getattr(annotation, "model_fields", {}).get(keys[0]):
+        yield from _types_at(field.annotation, keys[1:])
 
 
 def _unknown_key(model: type[BaseModel], tree: Node, name: str, keys: Keys) -> Finding:
-    for key in keys[:-1]:
-        if field := model.model_fields.get(str(key)):
-            model = next(_models_in(field.annotation), model)
-    known = list(model.model_fields)
+    owners = _types_at(model, keys[:-1])
+    known = [key for owner in owners for key in getattr(owner, "model_fields", ())]
     return Finding(
         rule="unknown-key",
         message=f"`{dotted(keys)}` is not a known key.",
@@ -137,9 +150,9 @@ def _unknown_key(model: type[BaseModel], tree: Node, name: str, keys: Keys) -> F
     )
 
 
-def _bad_value(tree: Node, name: str, fault: ErrorDetails) -> Finding:
+def _bad_value(model: type[BaseModel], tree: Node, name: str, fault: ErrorDetails) -> Finding:
     keys, kind, given = fault["loc"], fault["type"], fault["input"]
-    should = fault["msg"].removeprefix("Value error, ")
+    should = str(fault["ctx"]["error"]) if kind == "value_error" else fault["msg"]
     shown = f" is `{given[:80]}`" if isinstance(given, str) else ""
     message = f"`{dotted(keys)}`{shown}: {should[:1].lower()}{should[1:]}"
     fix = _FIXES.get(kind.partition("_")[0], "Change the value.")
@@ -148,7 +161,7 @@ def _bad_value(tree: Node, name: str, fault: ErrorDetails) -> Finding:
     elif kind == "too_long":
         message, fix = f"`{dotted(keys)}` has over {fault['ctx']['max_length']} items", "Use fewer."
     elif kind == "literal_error":
-        allowed = map(str, _choices(fault))
+        allowed = map(str, _choices(model, keys))
         fix = did_you_mean(str(given), allowed).strip() or f"Write {fault['ctx']['expected']}."
     elif kind == "string_pattern_mismatch":
         field = next(str(key) for key in reversed(keys) if isinstance(key, str))
@@ -168,22 +181,23 @@ def _salvage(model: type[M], data: dict[str, Any], broken: frozenset[str]) -> M:
     return model.model_construct(**sound)
 
 
-def _respelled(fault: ErrorDetails) -> object:
+def _respelled(model: type[BaseModel], fault: ErrorDetails) -> object:
     """What `Control`, `$5`, `10%` or `4 March 2026` stands for, or None."""
     text, kind = fault["input"], fault["type"]
     if not isinstance(text, str):
         return None
     if kind == "literal_error":
-        return next((c for c in _choices(fault) if _word(str(c)) == _word(text)), None)
+        choices = _choices(model, fault["loc"])
+        return next((c for c in choices if _word(str(c)) == _word(text)), None)
     if kind == "float_parsing":
         return _amount(text, is_money=str(fault["loc"][-1]).endswith("_usd"))
     return _date(text) if kind.startswith("date") else None
 
 
-def _choices(fault: ErrorDetails) -> list[str | int]:
-    """What a Literal allows."""
-    found = re.findall(r"'([^']*)'|(\d+)", fault["ctx"]["expected"])
-    return [word or int(number) for word, number in found]
+def _choices(model: type[BaseModel], keys: Keys) -> list[object]:
+    """What the Literal at `keys` allows."""
+    literals = (found for found in _types_at(model, keys) if get_origin(found) is Literal)
+    return [choice for literal in literals for choice in get_args(literal)]
 
 
 def _word(text: str) -> str:
