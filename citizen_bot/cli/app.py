@@ -5,12 +5,14 @@ import gc
 import io
 import os
 import sys
+from contextlib import ExitStack
 from importlib import import_module
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from citizen_bot import __version__
+from citizen_bot.cli.options import start_log
 from citizen_bot.core.errors import CitizenError
 from citizen_bot.report.escape import terminal_safe
 
@@ -39,18 +41,41 @@ def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
+    verbose: Annotated[
+        bool,
+        typer.Option(
+            "--verbose",
+            callback=start_log,
+            expose_value=False,
+            help="Log each step to standard error.",
+        ),
+    ] = False,
 ) -> None:
     """Pre-registered, verifiable experiments on AI agents."""
 
 
+def _command_tree() -> Any:
+    """The commands, with the top one's `--verbose` given to all that are below it."""
+    top: Any = typer.main.get_command(app)
+    verbose = next(option for option in top.params if option.name == "verbose")
+    below = list(top.commands.values())
+    while below:
+        command = below.pop()
+        command.params.append(verbose)
+        below += getattr(command, "commands", {}).values()
+    return top
+
+
 def main(args: list[str] | None = None) -> None:
+    """Runs one command. It always ends by raising SystemExit with the exit code."""
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Our arrays are small; idle threads spin.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # Reports are UTF-8, whatever the locale.
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        app(args, prog_name="citizen-bot")
+        with ExitStack() as resources:
+            _command_tree()(args, prog_name="citizen-bot", obj=resources)
     except CitizenError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:

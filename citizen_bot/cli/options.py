@@ -1,5 +1,6 @@
 """The arguments and options that several commands take."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -33,6 +34,15 @@ Prices = Annotated[
 Score = Annotated[
     str | None, typer.Option(metavar="NAME", help="The Harbor reward or Inspect scorer to use.")
 ]
+
+
+def start_log(context: typer.Context, wanted: bool) -> None:
+    """If `wanted`, logs to standard error until `context.obj`, an ExitStack, closes."""
+    if wanted and not context.meta.get("verbose"):  # It may be given twice.
+        from citizen_bot.run.log import log_to_stderr
+
+        context.meta["verbose"] = True
+        context.obj.enter_context(log_to_stderr(os.environ))
 
 
 def parse_pairs(option: str, arguments: list[str] | None) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """A campaign run from the command line: gate, shard, bundle, verdict."""
 
+import os
 import shlex
 import sys
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from citizen_bot.plan_checks.review import review_plan
 from citizen_bot.report.escape import terminal_safe
 from citizen_bot.report.terminal import show_findings, show_verification
 from citizen_bot.run.folder import is_finished, stored
+from citizen_bot.run.log import RUN_LOG, log_to_run_folder, logged_step
 from citizen_bot.run.shard import Shard, run_shard
 from citizen_bot.tasks.manifest import task_manifest
 
@@ -66,6 +68,7 @@ def run_locally(
     guard.preflight()
     if not is_finished(shard.run_dir):
         _require_finished(
+            shard,
             run_shard(shard, guard.admit, environ),
             "run the same command.\nOr publish it as partial, with no verdict: "
             f"citizen-bot bundle {display_path(shard.folders)}",
@@ -85,20 +88,23 @@ def run_with_authorization(
     start = authorization.starts[-1]
     if start.plan != shard.document.digest or len(start.budgets_usd) != shard.count:
         raise CheckFailedError(
-            "The ticket is for another plan or number of shards. Dispatch the campaign again."
+            "The recorded start is for another plan or number of shards. "
+            "Dispatch the campaign again."
         )
     _require_finished(
-        run_shard(shard, lambda: authorization, environ), "dispatch the campaign again."
+        shard, run_shard(shard, lambda: authorization, environ), "dispatch the campaign again."
     )
 
 
 def bundle_run(shard: Shard, bundles: Path) -> Path:
+    """Makes an unsharded run into a bundle under `bundles`, and returns the bundle's folder."""
     from citizen_bot.registration.ledger import record_bundle
     from citizen_bot.run.assemble import assemble  # Late: it imports numpy and scipy.
 
-    bundle = assemble([shard.run_dir], bundles)
-    (shard.run_dir / _BUNDLED).touch()
-    record_bundle(shard.root, bundle)
+    with log_to_run_folder(shard.run_dir, shard.redactor(os.environ)), logged_step("Bundling"):
+        bundle = assemble([shard.run_dir], bundles)
+        (shard.run_dir / _BUNDLED).touch()
+        record_bundle(shard.root, bundle)
     return bundle
 
 
@@ -132,8 +138,11 @@ def display_path(path: Path) -> str:
     return shlex.quote(str(path.relative_to(here) if path.is_relative_to(here) else path))
 
 
-def _require_finished(stop: Stop, again: str) -> None:
+def _require_finished(shard: Shard, stop: Stop, again: str) -> None:
     if not stop.finished:
         first = _NEXT.get(stop.reason, _NEXT["paused"])
         cause = stop.detail or stop.reason
-        raise CheckFailedError(f"The run stopped early: {cause}.\n{first} {again}")
+        raise CheckFailedError(
+            f"The run stopped early: {cause}.\n"
+            f"Its log is {display_path(shard.run_dir / RUN_LOG)}\n{first} {again}"
+        )

@@ -73,9 +73,10 @@ class Redactor:
 
 
 def _spellings(values: Iterable[str]) -> list[bytes]:
-    """Each value as it stands in JSON, and in JSON within JSON. Longest first."""
+    """Each value as it stands in JSON, and quoted once more by JSON or Python. Longest first."""
     found = set()
     for value in values:
         once = json.dumps(value, ensure_ascii=False)[1:-1]
+        found.add(json.dumps(repr(value)[1:-1], ensure_ascii=False)[1:-1])
         found |= {once, json.dumps(once, ensure_ascii=False)[1:-1], json.dumps(once)[1:-1]}
     return sorted((text.encode(errors="replace") for text in found), key=len, reverse=True)

@@ -1,5 +1,7 @@
 """Our requests to GitHub's REST API, and their replies. A write is never sent twice."""
 
+import logging
+import time
 from collections.abc import Iterator
 from itertools import count
 from typing import Any, TypeVar
@@ -21,6 +23,8 @@ _ADVICE = {
     403: "Give the token the permission that this needs.",
     404: "For a private repository, set GITHUB_TOKEN to a token that can read it.",
 }
+
+_log = logging.getLogger(__name__)
 
 
 class GitHubModel(BaseModel):
@@ -186,15 +190,23 @@ class Api:
 
     def _call(self, verb: str, path: str, **options: Any) -> Any:
         address = f"/repos/{self.site.repository}{path}"
+        began, answer = time.monotonic(), "no answer"
         try:
-            return self._requester.requestJsonAndCheck(verb, address, **options)[1]
+            reply = self._requester.requestJsonAndCheck(verb, address, **options)[1]
+            answer = "ok"
+            return reply
         except github.GithubException as error:
+            answer = str(error.status)
             raise _explained(error, f"{verb} {address}") from error
         except requests.RequestException as error:
             raise ApiError(
                 f"{self.site.api_url} did not answer {verb} {address} "
                 f"({type(error).__name__}). Try again later."
             ) from error
+        finally:
+            _log.debug(
+                "GitHub %s %s: %s in %.2f s", verb, address, answer, time.monotonic() - began
+            )
 
 
 def _explained(error: github.GithubException, request: str) -> ApiError:

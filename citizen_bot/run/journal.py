@@ -3,6 +3,7 @@
 import fcntl
 import gzip
 import json
+import logging
 import os
 import shutil
 import threading
@@ -15,6 +16,8 @@ from citizen_bot.bundle.record import Entry, Exit, Finish, Running, Start
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.model import Model
 from citizen_bot.core.redaction import Redactor
+
+_log = logging.getLogger(__name__)
 
 
 class RecordWriter:
@@ -60,7 +63,7 @@ class RecordWriter:
 
 @contextmanager
 def locked(run_dir: Path) -> Iterator[None]:
-    """One process at a time in a run folder. The kernel lets go when that process dies."""
+    """Locks a run folder until the block or the process ends. Raises InputError if it is held."""
     descriptor = os.open(run_dir, os.O_RDONLY)
     try:
         try:
@@ -75,16 +78,17 @@ def locked(run_dir: Path) -> Iterator[None]:
 
 
 def close_interrupted(run_dir: Path) -> None:
-    """Finishes the records that a killed run left open. Refuses while the run is alive."""
+    """Finishes the records that a killed run left open. Raises InputError if the run is alive."""
     with locked(run_dir):
         close_open_records(run_dir)
 
 
 def close_open_records(run_dir: Path) -> None:
-    """For the holder of the folder's lock."""
+    """Finishes the records that a killed run left open. The caller must hold the folder's lock."""
     for leftover in run_dir.glob("**/.*.partial"):
         leftover.unlink()
     for path in sorted(run_dir.glob("**/trials/*.jsonl")):
+        _log.info("Closing %s, which an earlier process left open", path.name)
         _close(path)
 
 

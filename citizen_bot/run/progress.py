@@ -1,5 +1,6 @@
 """The progress bar. It shows counts and spend, and never a result."""
 
+import logging
 import time
 from typing import Self
 
@@ -8,8 +9,12 @@ from rich.console import Console
 
 _LOG_SECONDS = 15  # Between lines, where there is no terminal to redraw.
 
+_log = logging.getLogger(__name__)
+
 
 class Progress:
+    """A bar on standard error or, with no terminal, a line now and then."""
+
     def __init__(self, total: int = 0) -> None:
         self._total = total
         self._console = Console(stderr=True, highlight=False, markup=False)
@@ -55,7 +60,9 @@ class Progress:
 
     def trials(self, done: int, spent_usd: float, cap_usd: float) -> None:
         while self._notes:
-            self._console.print(self._notes.pop(0))
+            note = self._notes.pop(0)
+            _log.info("%s", note)
+            self._console.print(note)
         line = f"{done}/{self._total} trials, ${spent_usd:,.2f} of ${cap_usd:,.2f} spent"
         self._bar.update(self._task, description=line, completed=done, total=self._total)
         due = done == self._total or time.monotonic() - self._logged[0] > _LOG_SECONDS

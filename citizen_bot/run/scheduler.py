@@ -3,15 +3,17 @@
 import logging
 import signal
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 
 from citizen_bot.bundle.manifest import Manifests
-from citizen_bot.bundle.record import Ending, Entry, Start
+from citizen_bot.bundle.record import Check, Ending, Entry, Exit, Start
 from citizen_bot.core.redaction import Redactor
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.plan.schedule import Slot
@@ -40,6 +42,8 @@ class TrialExecutor:
 
 @dataclass(frozen=True)
 class StopSignals:
+    """Two ways to stop a run early, which any thread may set or wait for."""
+
     drain: threading.Event = field(default_factory=threading.Event)  # Start nothing more.
     cancel: threading.Event = field(default_factory=threading.Event)  # End what is running too.
 
@@ -57,12 +61,12 @@ def stop_on_signals(tell: Callable[[str], None]) -> Iterator[StopSignals]:
             signals.cancel.set()
 
     # A signal that is ignored stays so, as under nohup.
-    heeded = [
+    handled = [
         number
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
         if signal.getsignal(number) != signal.SIG_IGN
     ]
-    earlier = {number: signal.signal(number, handle) for number in heeded}
+    earlier = {number: signal.signal(number, handle) for number in handled}
     try:
         yield signals
     finally:
@@ -70,8 +74,23 @@ def stop_on_signals(tell: Callable[[str], None]) -> Iterator[StopSignals]:
             signal.signal(number, handler)
 
 
+def _append_and_log(slot: Slot, record: RecordWriter, entry: Entry) -> None:
+    """Logs only what the public record holds, and never whether the trial passed."""
+    record.append(entry)
+    if isinstance(entry, Exit):
+        detail = entry.detail or "no detail"
+        _log.info(
+            "Trial %d: the agent ended as %s (exit code %s): %s",
+            *(slot.position, entry.ending, entry.code, detail),
+        )
+    elif isinstance(entry, Check) and entry.timed_out:
+        _log.info("Trial %d: the check timed out", slot.position)
+
+
 @dataclass
 class Scheduler:
+    """Runs trials on as many threads as the plan allows, and writes a record for each."""
+
     folder: RunFolder
     run_trial: RunTrial
     gateway: Gateway
@@ -84,7 +103,10 @@ class Scheduler:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def run(self, slots: Iterable[Slot], tick: Callable[[], None]) -> bool:
-        """Whether every slot was attempted. `tick` is called now and then, in this thread."""
+        """Returns whether every slot was attempted. `tick` is called twice a second, here.
+
+        If a trial raises, the others are cancelled and its exception is raised again.
+        """
         queue = deque(slots)
         workers = self.folder.document.concurrency
         with ThreadPoolExecutor(workers, "trial") as pool:
@@ -105,13 +127,20 @@ class Scheduler:
     def _work(self, queue: deque[Slot]) -> None:
         while claimed := self._claim(queue):
             slot, record = claimed
+            _log.info("Trial %d started: task %s, arm %s", slot.position, slot.task, slot.arm)
+            began, append = time.monotonic(), partial(_append_and_log, slot, record)
             try:
-                ending = self.run_trial(slot, record.append, self.gateway, self.signals.cancel)
+                ending = self.run_trial(slot, append, self.gateway, self.signals.cancel)
                 record.finish()
+            except BaseException:
+                _log.exception("Trial %d could not be completed", slot.position)
+                raise
             finally:
                 with self._lock:
                     self._open.remove(record)
                     record.close()
+            seconds = time.monotonic() - began
+            _log.info("Trial %d ended after %.1f s: %s", slot.position, seconds, ending)
             self._count(slot, ending)
 
     def _claim(self, queue: deque[Slot]) -> tuple[Slot, RecordWriter] | None:
@@ -138,7 +167,6 @@ class Scheduler:
     def _count(self, slot: Slot, ending: Ending) -> None:
         with self._lock:
             self.finished += 1
-            _log.info("Trial %d (%s, %s) ended: %s", slot.position, slot.task, slot.arm, ending)
             for scope in (None, slot.arm):
                 self._streaks[scope] = self._streaks[scope] + 1 if ending in _PAUSING else 0
                 if self._streaks[scope] >= PAUSE_AFTER:

@@ -2,8 +2,9 @@
 
 import errno
 import gc
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
@@ -29,13 +30,21 @@ from citizen_bot.providers.model import ModelSpec
 from citizen_bot.run.executors import open_executor
 from citizen_bot.run.folder import STOP, RunFolder, keep_inputs, spent_usd, stored
 from citizen_bot.run.journal import close_open_records, locked
+from citizen_bot.run.log import log_to_run_folder, logged_step
 from citizen_bot.run.progress import Progress
 from citizen_bot.run.scheduler import PAUSE_AFTER, Scheduler, stop_on_signals
+from citizen_bot.sandbox.engine import connect
 from citizen_bot.tasks.manifest import TaskManifest, task_manifest
+
+_ENGINE_FACTS = ("ServerVersion", "OperatingSystem", "Driver", "CgroupVersion", "NCPU", "MemTotal")
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Shard:
+    """Shard `number` of `count`, from 1, of the plan in the repository at `root`."""
+
     document: PlanDocument
     root: Path
     run_dir: Path
@@ -52,13 +61,20 @@ class Shard:
         assert self.document.plan.prices, "The plan's check refuses a plan without them."
         return self.document.plan.prices
 
+    def redactor(self, environ: Mapping[str, str], routes: Iterable[Route] = ()) -> Redactor:
+        """Returns what removes keys and this machine's paths from the records and the log."""
+        secrets = [*(route.key for route in routes), *secret_values(environ)]
+        return Redactor(secrets, [self.root.resolve(), Path.home()])
+
     def slots(self, tasks: TaskManifest) -> list[Slot]:
+        """Returns this shard's part of the schedule, in order."""
         plan = self.document.plan
         dealt = assign_shards(self.document, tasks.names, self.count)
         return [slot for slot in schedule(plan, tasks.names) if dealt[slot.task] == self.number]
 
 
 def bind_keys(plan: Plan, environ: Mapping[str, str]) -> dict[Channel, Route]:
+    """Returns each model's address and key. Raises CitizenError if a key cannot be used."""
     specs: dict[Channel, ModelSpec | None] = {
         "agent": plan.model,
         "selector": plan.selector.model if plan.selector else None,
@@ -70,44 +86,71 @@ def bind_keys(plan: Plan, environ: Mapping[str, str]) -> dict[Channel, Route]:
 def run_shard(
     shard: Shard, admit: Callable[[], RunAuthorization], environ: Mapping[str, str]
 ) -> Stop:
-    """`admit` is asked last, so that nothing else can refuse once the plan's start is used up."""
+    """Builds and audits the shard, runs the trials that it lacks, and returns why it stopped.
+
+    `admit` records the start. It is called last, so that no other refusal wastes the plan's one
+    start. Raises CheckFailedError if the audit or `admit` refuses, PrerequisiteError if a key,
+    Docker or disk space is lacking, and InputError if another process is using the folder.
+    """
+    tasks = task_manifest(shard.document, shard.root)
+    routes = bind_keys(shard.document.plan, environ)
+    redactor = shard.redactor(environ, routes.values())
+    shard.run_dir.mkdir(parents=True, exist_ok=True)
+    with locked(shard.run_dir), log_to_run_folder(shard.run_dir, redactor):
+        stop = _audit_and_run(shard, tasks, routes, redactor, admit, environ)
+        _log.info("The run stopped: %s", ": ".join(filter(None, (stop.reason, stop.detail))))
+        return stop
+
+
+def _audit_and_run(
+    shard: Shard,
+    tasks: TaskManifest,
+    routes: dict[Channel, Route],
+    redactor: Redactor,
+    admit: Callable[[], RunAuthorization],
+    environ: Mapping[str, str],
+) -> Stop:
     document, root, run_dir = shard.document, shard.root, shard.run_dir
-    tasks = task_manifest(document, root)
     slots = shard.slots(tasks)
-    routes = bind_keys(document.plan, environ)
-    secrets = [*(route.key for route in routes.values()), *secret_values(environ)]
-    redactor = Redactor(secrets, [root.resolve(), Path.home()])
-    run_dir.mkdir(parents=True, exist_ok=True)
-    with (
-        locked(run_dir),
-        Progress(len(slots)) as progress,
-        open_executor(
-            document,
-            root,
-            run_dir,
-            {slot.task for slot in slots},
-            redactor,
-            environ,
-            progress.count,
-        ) as executor,
-    ):
+    _log_plan(shard, slots)
+    engine = connect().info
+    _log.info("Docker: %s", ", ".join(f"{key} {engine.get(key)}" for key in _ENGINE_FACTS))
+    with Progress(len(slots)) as progress, ExitStack() as stack:
+        with logged_step("Building images and arms"):
+            names = {slot.task for slot in slots}
+            executor = stack.enter_context(
+                open_executor(document, root, run_dir, names, redactor, environ, progress.count)
+            )
         close_open_records(run_dir)
-        check_routes(routes)
+        with logged_step("Checking the model's API"):
+            check_routes(routes)
         progress.step("Auditing tasks and arms")
-        audited = executor.audit()
-        if faults := errors(audited.findings):
-            raise CheckFailedError("The audit failed, so nothing was started.", faults)
+        with logged_step("Auditing tasks and arms"):
+            audited = executor.audit()
+            if faults := errors(audited.findings):
+                raise CheckFailedError("The audit failed, so nothing was started.", faults)
         for warning in audited.findings:
             progress.note(str(warning))
         keep_inputs(run_dir, document, tasks, executor.manifests, audited.audit, redactor)
         with stop_on_signals(progress.note) as signals:
-            folder = RunFolder(run_dir, document, admit(), shard.number)
+            with logged_step("Recording the start"):
+                folder = RunFolder(run_dir, document, admit(), shard.number)
             write_model(run_dir / index.AUTHORIZATION, folder.authorization)
             campaign_budget = _campaign_budget(shard, folder.authorization)
             (run_dir / STOP).unlink(missing_ok=True)
             with Gateway(document.plan, routes, campaign_budget, root) as gateway:
                 scheduler = Scheduler(folder, executor.run_trial, gateway, redactor, signals)
                 return _attempt_all(scheduler, root, tasks, slots, progress)
+
+
+def _log_plan(shard: Shard, slots: list[Slot]) -> None:
+    document, plan = shard.document, shard.document.plan
+    _log.info("Plan %s (%s), rule %s", document.path, document.digest, plan.rule)
+    _log.info("Agent %s %s, model %s", plan.agent.name, plan.agent.version, plan.model.id)
+    _log.info(
+        "Shard %d of %d: %d trials, %d at a time, in arms %s",
+        *(shard.number, shard.count, len(slots), document.concurrency, ", ".join(plan.arms)),
+    )
 
 
 def _campaign_budget(shard: Shard, authorization: RunAuthorization) -> CampaignBudget:
@@ -117,6 +160,11 @@ def _campaign_budget(shard: Shard, authorization: RunAuthorization) -> CampaignB
     last = stored(shard.run_dir / STOP, Stop)
     campaign_budget.exhausted = bool(
         last and last.budget_usd is not None and cap_usd <= last.budget_usd
+    )
+    start = authorization.starts[-1]
+    _log.info(
+        "Start %d (%s): $%.2f of $%.2f spent so far",
+        *(start.number, start.kind, campaign_budget.spent_usd, cap_usd),
     )
     return campaign_budget
 
@@ -134,12 +182,14 @@ def _attempt_all(
         )
 
     try:
-        stop = _stages(scheduler, tasks, slots, tick)
+        with logged_step(f"Running {len(slots) - before} trials"):
+            stop = _stages(scheduler, tasks, slots, tick)
         if stop.finished and folder.document.plan.judge:
             progress.step("Judging")
-            halt = judge_shard(
-                folder, slots, root, scheduler.gateway, scheduler.redactor, scheduler.signals
-            )
+            with logged_step("Judging"):
+                halt = judge_shard(
+                    folder, slots, root, scheduler.gateway, scheduler.redactor, scheduler.signals
+                )
             stop = _stop(folder, *halt) if halt else stop
     except OSError as error:
         with suppress(OSError):
@@ -151,6 +201,7 @@ def _attempt_all(
             "Free some space and run the same command to resume."
         ) from error
     folder.stop(stop)
+    _log.info("$%.2f spent in all", campaign_budget.spent_usd)
     return stop
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from citizen_bot.cli.options import start_log
 from citizen_bot.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Command(StrEnum):
 
 @app.command(hidden=True)
 def action(
+    context: typer.Context,
     command: Command,
     plan: Annotated[str, typer.Option(envvar="INPUT_PLAN", help="Its path or name.")] = "",
     shards: Annotated[int, typer.Option(envvar="INPUT_SHARDS", help="How many.")] = 1,
@@ -39,6 +41,8 @@ def action(
     """Run one step of the GitHub Action. Workflows call this; people need not."""
     from citizen_bot.github.action.job import Job
 
+    if os.environ.get("RUNNER_DEBUG") == "1":  # The workflow has debug logging on.
+        start_log(context, True)
     job = Job()
     with job.reporting_errors():
         match command:
