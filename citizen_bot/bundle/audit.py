@@ -15,14 +15,27 @@ _QUOTED = 400  # Characters of a check's output.
 
 
 class TaskAudit(Model):
-    digest: Digest  # Of the task's files.
-    image: Digest
-    reference: Check  # After the reference solution ran, with an agent's tools and access.
-    untouched: Check
-    solution_output: str = ""
-    reachable: tuple[str, ...] = ()  # Solutions and tests that can be read inside some arm.
-    later_history: tuple[str, ...] = ()
-    downloads: tuple[str, ...] = ()  # Format 1 only: lines of the check that fetch tools.
+    """What the audit found of one task."""
+
+    digest: Digest = Field(description="The digest of the task's files.")
+    image: Digest = Field(description="The digest of the image that the task was audited in.")
+    reference: Check = Field(
+        description="The check after the reference solution ran, with an agent's tools and access."
+    )
+    untouched: Check = Field(
+        description="The check of the starting files, with no solution. It must fail."
+    )
+    solution_output: str = Field(default="", description="What the reference solution printed.")
+    reachable: tuple[str, ...] = Field(
+        default=(), description="Solutions and tests that can be read inside some arm."
+    )
+    later_history: tuple[str, ...] = Field(
+        default=(),
+        description="Git history in the image that goes beyond the task's starting commit.",
+    )
+    downloads: tuple[str, ...] = Field(
+        default=(), description="Format 1 only: the lines of the check that fetch tools."
+    )
     agent_downloads: tuple[Download, ...] = Field(
         default=(), description="What the reference solution fetched. Every arm's agent gets these."
     )
@@ -45,8 +58,13 @@ class TaskAudit(Model):
 
 
 class Audit(Model):
-    tasks: dict[str, TaskAudit]
-    builds: dict[str, tuple[Digest, Digest]]  # Each arm's manifest, from two separate builds.
+    """audit.json: the checks of tasks and arms that were made before any trial."""
+
+    tasks: dict[str, TaskAudit] = Field(description="What the audit found, by task.")
+    builds: dict[str, tuple[Digest, Digest]] = Field(
+        description="The digests of each arm's manifest from two separate builds, which must be "
+        "equal."
+    )
 
     def findings(self, reward: Reward) -> list[Finding]:
         """Derived each time, so that a file cannot claim a clean audit beside a failed one."""

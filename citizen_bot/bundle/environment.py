@@ -17,7 +17,7 @@ Phase = Literal["agent", "check"]
 class RecordedDownload(Model):
     """One answer that the audit recorded, once however many tasks share it."""
 
-    download: Download
+    download: Download = Field(description="The request and its answer.")
     phases: tuple[Phase, ...] = Field(description="Who is given it.")
     tasks: int = Field(description="The number of tasks that it was recorded for.")
 
@@ -25,28 +25,34 @@ class RecordedDownload(Model):
 class Miss(Model):
     """An address that trials asked for and the recording did not hold."""
 
-    url: str
-    phase: Phase
+    url: str = Field(description="The address that was asked for.")
+    phase: Phase = Field(description="Whether the agent or the check asked.")
     attempts: dict[str, int] = Field(description="How many asked for it, by arm.")
 
 
 class HeldBackChange(Model):
     """A path whose change was undone before the check ran."""
 
-    path: str
-    reason: str
+    path: str = Field(description="The absolute path in the container.")
+    reason: str = Field(description="How that file could steer the check.")
     attempts: dict[str, int] = Field(description="How many changed it, by arm.")
 
 
 class Environment(Model):
     """Each list has its most frequent entry first."""
 
-    downloads: tuple[RecordedDownload, ...] = ()
+    downloads: tuple[RecordedDownload, ...] = Field(
+        default=(), description="What the audit recorded."
+    )
     missed: dict[Phase, dict[str, int]] = Field(
         default_factory=dict, description="The number of attempts with a miss, by phase and arm."
     )
-    misses: tuple[Miss, ...] = ()
-    held_back: tuple[HeldBackChange, ...] = ()
+    misses: tuple[Miss, ...] = Field(
+        default=(), description="What trials asked for and the recording did not hold."
+    )
+    held_back: tuple[HeldBackChange, ...] = Field(
+        default=(), description="The changes that were undone before a check ran."
+    )
 
 
 class EnvironmentTally:

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from citizen_bot.bundle.run import RunAuthorization, Stop
 from citizen_bot.bundle.split_files import PART_BYTES
 from citizen_bot.core.errors import CheckFailedError, InputError
@@ -51,15 +53,19 @@ _PART = re.compile(r"\.[1-9][0-9]{0,2}\Z")
 
 
 class Index(Model):
-    format: Format  # The newest of its records' formats.
-    tool_version: str  # Of the release that assembled the bundle.
-    files: dict[str, Digest]  # By path inside the bundle.
+    """bundle.json: the bundle's format, and the digest of every other file in it."""
+
+    format: Format = Field(description="The newest of its records' formats.")
+    tool_version: str = Field(description="The release of citizen-bot that assembled the bundle.")
+    files: dict[str, Digest] = Field(
+        description="Each file's digest, by its path inside the bundle."
+    )
 
 
 class Stops(Model):
     """stops.json: how each shard last stopped. One that was killed or lost left no word."""
 
-    stops: tuple[Stop, ...]
+    stops: tuple[Stop, ...] = Field(description="The last stop of each shard that recorded one.")
 
 
 def bundle_name(plan_name: str, authorization: RunAuthorization) -> str:

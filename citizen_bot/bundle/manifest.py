@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, islice
 from typing import Literal
 
+from pydantic import Field
+
 from citizen_bot.core import tree
 from citizen_bot.core.errors import CheckFailedError
 from citizen_bot.core.findings import Finding
@@ -19,22 +21,44 @@ _DECLARE = "Give each arm exactly the components that the plan declares for it."
 
 
 class File(Model):
-    path: str  # In a source, below its top; in a container, absolute.
-    kind: tree.FileKind
-    content: Digest  # Of a file's bytes, or of a link's target.
+    """One pinned or installed file."""
+
+    path: str = Field(
+        description="In a source, the path below its top folder. In a container, the absolute path."
+    )
+    kind: tree.FileKind = Field(description="Whether it is a plain file, an executable or a link.")
+    content: Digest = Field(description="The digest of a file's bytes, or of a link's target.")
 
 
 class Installed(File):
-    components: tuple[str, ...]  # Those it comes from. None, if nothing declared explains it.
-    generated: bool = False  # Made from them by the agent's adapter, and not copied.
+    """A file that an arm adds to the image."""
+
+    components: tuple[str, ...] = Field(
+        description="The components that it comes from. Empty if nothing declared explains it."
+    )
+    generated: bool = Field(
+        default=False,
+        description="Whether the agent's adapter made it from those components, instead of "
+        "copying it.",
+    )
 
 
 class ArmManifest(Model):
-    agent: Digest | None  # Of the agent's files. None if the image holds the agent.
-    components: dict[str, Digest]
-    files: tuple[Installed, ...]  # Everything else that differs from the image.
-    command: tuple[str, ...]  # With {instruction} in the prompt's place.
-    variables: tuple[str, ...]  # Names only.
+    """All that one arm adds to the image, and how its agent is started."""
+
+    agent: Digest | None = Field(
+        description="The digest of the agent's files. Null if the image holds the agent."
+    )
+    components: dict[str, Digest] = Field(
+        description="The digest of each of the arm's components, by name."
+    )
+    files: tuple[Installed, ...] = Field(description="Everything else that differs from the image.")
+    command: tuple[str, ...] = Field(
+        description="The command that starts the agent, with {instruction} in the prompt's place."
+    )
+    variables: tuple[str, ...] = Field(
+        description="The names of the agent's environment variables, without their values."
+    )
 
     @property
     def digest(self) -> str:
@@ -47,17 +71,34 @@ class ArmManifest(Model):
 
 
 class TaskImage(Model):
-    origin: Literal["plan", "docker_image", "dockerfile"]
-    digest: Digest  # What each launch records: the plan's pin, or else the image's ID.
-    workdir: str
-    earlier: tuple[Digest, ...] = ()  # What it was before a resume built or pulled it again.
+    """The image that a task runs in."""
+
+    origin: Literal["plan", "docker_image", "dockerfile"] = Field(
+        description="Whether it is the plan's image, one that the task names, or built from its "
+        "Dockerfile."
+    )
+    digest: Digest = Field(
+        description="What each launch records: the plan's pin, or else the image's ID."
+    )
+    workdir: str = Field(description="The working directory in the container.")
+    earlier: tuple[Digest, ...] = Field(
+        default=(), description="Its digests before a resumed run built or pulled it again."
+    )
 
 
 class Manifests(Model):
-    agent: tuple[File, ...]  # The read-only volume that every trial shares.
-    sources: dict[str, tuple[File, ...]]  # Each component's pinned files.
-    arms: dict[str, ArmManifest]
-    images: dict[str, TaskImage]  # By task. A shard has only its own tasks'.
+    """manifests.json: what was installed for the agent, each arm and each task."""
+
+    agent: tuple[File, ...] = Field(
+        description="The agent's files, in the read-only volume that every trial shares."
+    )
+    sources: dict[str, tuple[File, ...]] = Field(
+        description="The pinned files of each component, by name."
+    )
+    arms: dict[str, ArmManifest] = Field(description="Each arm's manifest, by name.")
+    images: dict[str, TaskImage] = Field(
+        description="Each task's image, by task. A shard has only those of its own tasks."
+    )
 
 
 def listing_digest(files: Iterable[File]) -> str:

@@ -30,16 +30,18 @@ Ending = Literal[
 class Start(Model):
     """First in every record, and on disk before anything is launched."""
 
-    type: Literal["start"] = "start"
-    at: AwareDatetime
-    position: int
-    task: str
-    arm: str
-    trial: int
-    exploratory: bool
-    start: int  # The number of the campaign start (first or resume) that made this attempt.
-    shard: int
-    plan: Digest  # Of the plan's frozen part.
+    type: Literal["start"] = Field(default="start", description="The kind of entry.")
+    at: AwareDatetime = Field(description="When it happened, by the runner's clock.")
+    position: int = Field(description="The trial's place in the schedule, from 1.")
+    task: str = Field(description="The task's name.")
+    arm: str = Field(description="The arm's name.")
+    trial: int = Field(description="Which repetition of this task and arm it is, from 1.")
+    exploratory: bool = Field(description="Whether the run is exploratory, and so backs no claim.")
+    start: int = Field(
+        description="The number of the campaign start (first or resume) that made this attempt."
+    )
+    shard: int = Field(description="The shard that ran it, from 1.")
+    plan: Digest = Field(description="The digest of the plan above its deviation log.")
     format: Literal[1, 2] = Field(
         default=1, description="The format whose rules turn this record into a row."
     )
@@ -48,15 +50,19 @@ class Start(Model):
 class Launch(Model):
     """Written before each try at starting the containers."""
 
-    type: Literal["launch"] = "launch"
-    at: AwareDatetime
-    image: Digest
-    manifest: Digest
-    task_digest: Digest
-    agent_version: str
-    command: tuple[str, ...]
-    variables: tuple[str, ...]  # Names only.
-    network: Literal["gateway-only"] = "gateway-only"
+    type: Literal["launch"] = Field(default="launch", description="The kind of entry.")
+    at: AwareDatetime = Field(description="When it happened, by the runner's clock.")
+    image: Digest = Field(description="The digest of the task's image.")
+    manifest: Digest = Field(description="The digest of the arm's manifest.")
+    task_digest: Digest = Field(description="The digest of the task's files.")
+    agent_version: str = Field(description="The agent's version, as the plan pins it.")
+    command: tuple[str, ...] = Field(description="The command that starts the agent.")
+    variables: tuple[str, ...] = Field(
+        description="The names of the agent's environment variables, without their values."
+    )
+    network: Literal["gateway-only"] = Field(
+        default="gateway-only", description="What the container can reach: only the gateway."
+    )
     prompt_paths: tuple[str, ...] = Field(
         default=(), description="Held-back paths that the task's prompt names. Opening one is fine."
     )
@@ -65,105 +71,151 @@ class Launch(Model):
 class LaunchFailed(Model):
     """The agent did not start, so the attempt may be launched again."""
 
-    type: Literal["launch-failed"] = "launch-failed"
-    at: AwareDatetime
-    reason: str
+    type: Literal["launch-failed"] = Field(
+        default="launch-failed", description="The kind of entry."
+    )
+    at: AwareDatetime = Field(description="When it happened, by the runner's clock.")
+    reason: str = Field(description="Why the launch failed.")
 
 
 class Running(Model):
     """Written just before the agent starts. From here on the attempt counts, whatever happens."""
 
-    type: Literal["running"] = "running"
-    at: AwareDatetime
+    type: Literal["running"] = Field(default="running", description="The kind of entry.")
+    at: AwareDatetime = Field(description="When it happened, by the runner's clock.")
 
 
 class Message(Model):
     """One part of a conversation on the wire, stored once. `parent` links a prefix tree."""
 
-    type: Literal["message"] = "message"
-    id: int
-    parent: int | None
-    role: str  # As on the wire; "tools" and "system" for those request fields.
-    content: JsonValue
+    type: Literal["message"] = Field(default="message", description="The kind of entry.")
+    id: int = Field(description="Its number within this record.")
+    parent: int | None = Field(
+        description="The ID of the message before it. Null for the first of a conversation."
+    )
+    role: str = Field(
+        description='Its role as sent, or "tools" or "system" for those fields of a request.'
+    )
+    content: JsonValue = Field(description="Its content as sent, with secrets removed.")
 
 
 class Request(Model):
     """On disk before the request is forwarded, so that a crash cannot hide its cost."""
 
-    type: Literal["request"] = "request"
-    at: AwareDatetime
-    number: int
-    channel: Channel = "agent"
-    endpoint: str
-    model: str
-    effort: str | None
-    max_prompt_tokens: Count  # With the next field, the worst case that was reserved.
-    max_output_tokens: Count
-    passes: int = Field(default=1, ge=1)  # Each may use that much. 2 if the server may compact.
-    context: int | None  # The last message sent.
+    type: Literal["request"] = Field(default="request", description="The kind of entry.")
+    at: AwareDatetime = Field(description="When it happened, by the runner's clock.")
+    number: int = Field(description="Its number within this record. The reply has the same.")
+    channel: Channel = Field(
+        default="agent", description="Who sent it: the agent, a selector or a judge."
+    )
+    endpoint: str = Field(description="The API endpoint that it was sent to.")
+    model: str = Field(description="The model ID that it asks for.")
+    effort: str | None = Field(description="The reasoning effort that it asks for, if any.")
+    max_prompt_tokens: Count = Field(
+        description="The most prompt tokens that it can use, for which budget was reserved."
+    )
+    max_output_tokens: Count = Field(
+        description="The most output tokens that it can use, for which budget was reserved."
+    )
+    passes: int = Field(
+        default=1,
+        ge=1,
+        description="How many times those limits may be used: 2 if the server may compact the "
+        "context.",
+    )
+    context: int | None = Field(description="The ID of the last message that it sends.")
 
 
 class ToolCall(Model):
-    name: str
-    input: str  # As JSON text.
+    """A tool that the model asked the agent to run."""
+
+    name: str = Field(description="The tool's name.")
+    input: str = Field(description="The tool's input, as JSON text.")
 
 
 class Reply(Model):
-    type: Literal["reply"] = "reply"
-    at: AwareDatetime
-    number: int  # Of its request.
-    status: int | None  # None when no answer came.
-    model: str | None  # The model that served it.
-    response_id: str | None
-    usage: Usage  # As far as it arrived.
-    metered: bool  # Whether `usage` is final. If not, it is only a lower bound.
-    compactions: tuple[Usage, ...] = ()  # Passes that the server made first, billed on top.
-    error: str | None = None
-    message: int | None = None
-    tool_calls: tuple[ToolCall, ...] = ()
+    """The provider's answer to a request."""
+
+    type: Literal["reply"] = Field(default="reply", description="The kind of entry.")
+    at: AwareDatetime = Field(description="When it happened, by the runner's clock.")
+    number: int = Field(description="The number of its request.")
+    status: int | None = Field(description="The HTTP status. Null if no answer came.")
+    model: str | None = Field(description="The ID of the model that served it.")
+    response_id: str | None = Field(description="The provider's ID for the response.")
+    usage: Usage = Field(
+        description="The tokens that the provider reported, as far as the reply arrived."
+    )
+    metered: bool = Field(description="Whether `usage` is final. If not, it is only a lower bound.")
+    compactions: tuple[Usage, ...] = Field(
+        default=(),
+        description="The tokens of passes that the server made first, which are billed on top.",
+    )
+    error: str | None = Field(default=None, description="What went wrong, if anything did.")
+    message: int | None = Field(
+        default=None, description="The ID of the message that holds the model's answer."
+    )
+    tool_calls: tuple[ToolCall, ...] = Field(
+        default=(), description="The tools that the model asked to run."
+    )
 
 
 class Refusal(Model):
     """A request that the gateway did not forward. It cost nothing."""
 
-    type: Literal["refusal"] = "refusal"
-    at: AwareDatetime
-    cause: Literal["trial-cap", "campaign-cap", "no-price", "not-allowed", "closed"]
-    detail: str
+    type: Literal["refusal"] = Field(default="refusal", description="The kind of entry.")
+    at: AwareDatetime = Field(description="When it happened, by the runner's clock.")
+    cause: Literal["trial-cap", "campaign-cap", "no-price", "not-allowed", "closed"] = Field(
+        description="Which limit or rule refused it."
+    )
+    detail: str = Field(description="The reason, in words.")
 
 
 class Output(Model):
     """What the agent printed, in whole lines."""
 
-    type: Literal["output"] = "output"
-    stream: Literal["stdout", "stderr"]
-    text: str
+    type: Literal["output"] = Field(default="output", description="The kind of entry.")
+    stream: Literal["stdout", "stderr"] = Field(description="The stream that it printed to.")
+    text: str = Field(description="The lines.")
 
 
 class AgentReport(Model):
     """What the agent said of itself. A cross-check only: costs come from the wire."""
 
-    version: str | None = None
-    plugins: tuple[str, ...] | None = None
-    mcp_servers: tuple[str, ...] | None = None
-    skills: tuple[str, ...] | None = None
-    tools: tuple[str, ...] | None = None
-    cost_usd: float | None = None
-    answer: str | None = None  # Its last words to the user.
-    error: str | None = None
-    api_error: bool = False
+    version: str | None = Field(default=None, description="The version that it reported.")
+    plugins: tuple[str, ...] | None = Field(
+        default=None, description="The plugins that it loaded. Null if it does not say."
+    )
+    mcp_servers: tuple[str, ...] | None = Field(
+        default=None, description="The MCP servers that it loaded. Null if it does not say."
+    )
+    skills: tuple[str, ...] | None = Field(
+        default=None, description="The skills that it loaded. Null if it does not say."
+    )
+    tools: tuple[str, ...] | None = Field(
+        default=None, description="The tools that it had. Null if it does not say."
+    )
+    cost_usd: float | None = Field(
+        default=None, description="Its own figure for its cost, in US dollars."
+    )
+    answer: str | None = Field(default=None, description="Its last message to the user.")
+    error: str | None = Field(default=None, description="The error that it reported, if any.")
+    api_error: bool = Field(
+        default=False, description="Whether that error came from the model's API."
+    )
 
 
 class Exit(Model):
     """The agent is dead and its last reply is metered."""
 
-    type: Literal["exit"] = "exit"
-    at: AwareDatetime
-    ending: Ending
-    code: int | None = None
-    detail: str = ""
-    seconds: float | None = None  # From the agent's start to its death.
-    report: AgentReport = AgentReport()
+    type: Literal["exit"] = Field(default="exit", description="The kind of entry.")
+    at: AwareDatetime = Field(description="When it happened, by the runner's clock.")
+    ending: Ending = Field(description='How the attempt ended. Only "completed" can pass.')
+    code: int | None = Field(default=None, description="The agent's exit code, if there is one.")
+    detail: str = Field(default="", description="More about the ending, in words.")
+    seconds: float | None = Field(
+        default=None, description="The time from the agent's start to its end."
+    )
+    report: AgentReport = Field(default=AgentReport(), description="What the agent said of itself.")
 
 
 class HeldBack(Model):
@@ -176,18 +228,18 @@ class HeldBack(Model):
 class Check(Model):
     """What the task's check printed, and the reward that it wrote."""
 
-    type: Literal["check"] = "check"
-    at: AwareDatetime
+    type: Literal["check"] = Field(default="check", description="The kind of entry.")
+    at: AwareDatetime = Field(description="When it happened, by the runner's clock.")
     scope: Literal["workspace", "filesystem", "separate"] = Field(
         description="What the check saw: the working directory, everything, or the artifacts."
     )
-    code: int | None
-    timed_out: bool
+    code: int | None = Field(description="The check's exit code, if there is one.")
+    timed_out: bool = Field(description="Whether the check was stopped at its time limit.")
     reward_file: str | None = Field(
         description="reward.json or reward.txt. Null if it wrote none that counts."
     )
     reward: str | None = Field(description="That file's text, unless it is too large.")
-    output: str
+    output: str = Field(description="What the check printed.")
     held_back: tuple[HeldBack, ...] = Field(default=(), description="At most the first 100.")
     services: bool = Field(
         default=False, description="Whether the agent's background processes were still running."
@@ -197,8 +249,8 @@ class Check(Model):
 class Downloaded(Model):
     """What the agent or the check asked of the recorded downloads. Absent if it asked nothing."""
 
-    type: Literal["downloaded"] = "downloaded"
-    phase: Literal["agent", "check"]
+    type: Literal["downloaded"] = Field(default="downloaded", description="The kind of entry.")
+    phase: Literal["agent", "check"] = Field(description="Whether the agent or the check asked.")
     served: Count = Field(description="The number of requests that the recording answered.")
     missed: Count = Field(description="The number of requests that it had no answer to.")
     misses: tuple[str, ...] = Field(description="Their addresses, each once; at most 100.")
@@ -207,12 +259,16 @@ class Downloaded(Model):
 class FileChange(Model):
     """One path that the agent added, changed or deleted."""
 
-    type: Literal["file"] = "file"
+    type: Literal["file"] = Field(default="file", description="The kind of entry.")
     path: str = Field(description="The absolute path in the container.")
-    change: Literal["added", "modified", "deleted"]
-    kind: Literal["file", "folder", "link"] = "file"
+    change: Literal["added", "modified", "deleted"] = Field(
+        description="What the agent did to the path."
+    )
+    kind: Literal["file", "folder", "link"] = Field(
+        default="file", description="What is at the path."
+    )
     mode: int = Field(default=0o644, ge=0, le=0o7777, description="Its permission bits.")
-    size: Count = 0
+    size: Count = Field(default=0, description="Its size in bytes.")
     digest: Digest | None = Field(default=None, description="Of a file's bytes, if they are kept.")
     text: str | None = Field(
         default=None, description="A UTF-8 file's content, or a link's target."
@@ -226,8 +282,8 @@ class FileChange(Model):
 class Changes(Model):
     """Follows the `file` entries, and says whether they hold all that the agent changed."""
 
-    type: Literal["changes"] = "changes"
-    workdir: str
+    type: Literal["changes"] = Field(default="changes", description="The kind of entry.")
+    workdir: str = Field(description="The task's working directory in the container.")
     count: Count = Field(description="The number of changed paths, whether or not they are listed.")
     complete: bool = Field(description="False if a size limit left out a path or its content.")
 
@@ -235,10 +291,10 @@ class Changes(Model):
 class Finish(Model):
     """Last in every record."""
 
-    type: Literal["finish"] = "finish"
-    at: AwareDatetime
-    entries: Count  # Lines before this one.
-    bytes: Count  # Their total size.
+    type: Literal["finish"] = Field(default="finish", description="The kind of entry.")
+    at: AwareDatetime = Field(description="When it happened, by the runner's clock.")
+    entries: Count = Field(description="The number of lines before this one.")
+    bytes: Count = Field(description="The total size of those lines.")
 
 
 Entry = Annotated[
@@ -266,7 +322,7 @@ class Download(Model):
     """One request and its answer. The bytes stay in the runner's cache, under their digest."""
 
     url: str = Field(description="The address that was asked for.")
-    method: str = "GET"
-    status: int = 200
+    method: str = Field(default="GET", description="The request's HTTP method.")
+    status: int = Field(default=200, description="The answer's HTTP status.")
     digest: Digest = Field(description="Of the answer's body.")
     size: Count = Field(description="Of the answer's body, in bytes.")

@@ -54,35 +54,60 @@ FORMAT_1_ERRORS = ERRORS - {"contaminated", "download-missed"}
 
 
 class Row(Model):
-    task: str
-    arm: str
-    trial: int
-    passed: bool
-    cost_usd: Usd | None  # None when some usage never arrived; the bounds then differ.
-    cost_low_usd: Usd
-    cost_high_usd: Usd
-    cost_by_class: dict[str, Usd] = Field(default_factory=dict)  # Of the lower bound.
-    started_at: AwareDatetime
-    finished_at: AwareDatetime
-    position: int
-    exploratory: bool
-    outcome: Outcome
-    detail: str
-    launches: Count
-    agent_seconds: float | None
-    model: str
-    effort: str
-    served_models: tuple[str, ...]
-    fallback: bool
-    requests: Count
-    tokens: Usage
-    first_request_cache_read: Count | None
-    agent_cost_usd: float | None  # The agent's own figure, for comparison.
-    agent_version: str | None
-    image: Digest | None  # These two are None only if nothing was launched.
-    manifest: Digest | None
-    schedule_seed: int
-    fired: tuple[str, ...]  # The plan's mechanisms that the transcript shows.
+    """One line of rows.jsonl: the result of one attempt, derived from its record."""
+
+    task: str = Field(description="The task's name.")
+    arm: str = Field(description="The arm's name.")
+    trial: int = Field(description="Which repetition of this task and arm it is, from 1.")
+    passed: bool = Field(description="Whether the attempt completed and passed the task's check.")
+    cost_usd: Usd | None = Field(
+        description="Its cost in US dollars. Null if some usage never arrived; the bounds then "
+        "differ."
+    )
+    cost_low_usd: Usd = Field(description="The least that it can have cost.")
+    cost_high_usd: Usd = Field(description="The most that it can have cost.")
+    cost_by_class: dict[str, Usd] = Field(
+        default_factory=dict, description="The lower bound of the cost, by class of token."
+    )
+    started_at: AwareDatetime = Field(description="When the attempt started.")
+    finished_at: AwareDatetime = Field(description="When its record was finished.")
+    position: int = Field(description="Its place in the schedule, from 1.")
+    exploratory: bool = Field(description="Whether the run is exploratory, and so backs no claim.")
+    outcome: Outcome = Field(description='How it ended. Only "completed" can pass.')
+    detail: str = Field(description="More about the outcome, in words.")
+    launches: Count = Field(description="How many times its containers were launched.")
+    agent_seconds: float | None = Field(
+        description="How long the agent ran. Null if that is not known."
+    )
+    model: str = Field(description="The model ID that the plan pins.")
+    effort: str = Field(description="The reasoning effort that the plan pins.")
+    served_models: tuple[str, ...] = Field(
+        description="The IDs of the models that answered the agent."
+    )
+    fallback: bool = Field(
+        description="Whether a model answered that the plan does not allow in that role."
+    )
+    requests: Count = Field(
+        description="The number of model requests, the selector's included and the judge's not."
+    )
+    tokens: Usage = Field(description="The tokens of the agent's requests, by class.")
+    first_request_cache_read: Count | None = Field(
+        description="The tokens that the first answered request read from the provider's cache."
+    )
+    agent_cost_usd: float | None = Field(
+        description="The agent's own figure for its cost, for comparison only."
+    )
+    agent_version: str | None = Field(
+        description="The version that the agent reported, or else the one that was launched."
+    )
+    image: Digest | None = Field(
+        description="The digest of the task's image. Null if nothing was launched."
+    )
+    manifest: Digest | None = Field(
+        description="The digest of the arm's manifest. Null if nothing was launched."
+    )
+    schedule_seed: int = Field(description="The plan's seed for the order of trials.")
+    fired: tuple[str, ...] = Field(description="The plan's mechanisms that the transcript shows.")
     format: Literal[1, 2] = Field(
         default=1,
         exclude_if=lambda value: value == 1,

@@ -3,18 +3,22 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from pydantic import Field
+
 from citizen_bot.core.model import Model
 
 
 class Finding(Model):
     """One thing that is wrong, where it is, and how to mend it."""
 
-    rule: str  # A stable slug, such as "model-pinned".
-    message: str  # What was found, beside what was expected.
-    fix: str
-    file: str | None = None
-    line: int | None = None
-    severity: Literal["error", "warning"] = "error"
+    rule: str = Field(description='A stable name for the check, such as "model-pinned".')
+    message: str = Field(description="What was found, beside what was expected.")
+    fix: str = Field(description="What to do about it.")
+    file: str | None = Field(default=None, description="The file that it is in, if any.")
+    line: int | None = Field(default=None, description="The line in that file, from 1, if known.")
+    severity: Literal["error", "warning"] = Field(
+        default="error", description="An error fails the check. A warning does not."
+    )
 
     @property
     def place(self) -> str:

@@ -13,11 +13,19 @@ _DATE_SUFFIX = re.compile(r"(-\d{8}|-\d{4}-\d\d-\d\d)?")
 class Usage(Model):
     """Tokens by class. The classes do not overlap: `input` excludes cache reads and writes."""
 
-    input: Count = 0
-    output: Count = 0  # Reasoning included.
-    cache_read: Count = 0
-    cache_write: Count = 0  # At the provider's default lifetime.
-    cache_write_1h: Count = 0  # At its extended lifetime.
+    input: Count = Field(
+        default=0,
+        description="Prompt tokens that were neither read from the cache nor written to it.",
+    )
+    output: Count = Field(default=0, description="Output tokens, reasoning included.")
+    cache_read: Count = Field(default=0, description="Prompt tokens read from the cache.")
+    cache_write: Count = Field(
+        default=0,
+        description="Prompt tokens written to the cache for the provider's default lifetime.",
+    )
+    cache_write_1h: Count = Field(
+        default=0, description="Prompt tokens written to the cache for the extended lifetime."
+    )
 
     @property
     def prompt(self) -> int:
@@ -34,23 +42,36 @@ TOKEN_CLASSES = ("input", "output", "cache_read", "cache_write", "cache_write_1h
 class Rates(Model):
     """Dollars per million tokens. Every class needs a rate: unknown is never zero."""
 
-    input: Usd
-    output: Usd
-    cache_read: Usd
-    cache_write: Usd
-    cache_write_1h: Usd
+    input: Usd = Field(description="US dollars per million uncached prompt tokens.")
+    output: Usd = Field(description="US dollars per million output tokens.")
+    cache_read: Usd = Field(description="US dollars per million tokens read from the cache.")
+    cache_write: Usd = Field(
+        description="US dollars per million tokens cached for the default lifetime."
+    )
+    cache_write_1h: Usd = Field(
+        description="US dollars per million tokens cached for the extended lifetime."
+    )
 
 
 class Tier(Rates):
     """Rates for the whole of a request whose prompt is longer than `above` tokens."""
 
-    above: Count
+    above: Count = Field(description="The prompt length, in tokens, above which these rates apply.")
 
 
 class ModelPrice(Rates):
-    max_output_tokens: int = Field(gt=0)  # The worst case of a request that sends no limit.
-    max_prompt_tokens: int | None = Field(default=None, gt=0)  # The worst case of a PDF.
-    tiers: tuple[Tier, ...] = ()
+    """One model's rates, and the limits that bound the cost of a request."""
+
+    max_output_tokens: int = Field(
+        gt=0,
+        description="The model's largest output: the worst case of a request that sends no limit.",
+    )
+    max_prompt_tokens: int | None = Field(
+        default=None,
+        gt=0,
+        description="The model's largest prompt: the worst case of a request that holds a PDF.",
+    )
+    tiers: tuple[Tier, ...] = Field(default=(), description="Other rates for long prompts.")
 
     def rates_for(self, prompt_tokens: int) -> Rates:
         reached = [tier for tier in self.tiers if prompt_tokens > tier.above]
@@ -75,10 +96,18 @@ class ModelPrice(Rates):
 
 
 class PriceTable(Model):
-    read_on: date
-    sources: tuple[Text, ...] = Field(min_length=1)  # The pages the prices were read from.
-    drafted_with: str | None = None
-    models: dict[str, ModelPrice] = Field(min_length=1)  # By exact model ID.
+    """The dated prices from which every cost is derived."""
+
+    read_on: date = Field(description="The day on which the prices were read.")
+    sources: tuple[Text, ...] = Field(
+        min_length=1, description="The pages that the prices were read from."
+    )
+    drafted_with: str | None = Field(
+        default=None, description="The tool that drafted the table, if one did."
+    )
+    models: dict[str, ModelPrice] = Field(
+        min_length=1, description="Each model's price, by its exact ID."
+    )
 
 
 def is_snapshot_of(served: str, requested: str) -> bool:

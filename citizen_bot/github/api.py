@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import github
 import requests
-from pydantic import AwareDatetime, BaseModel, ConfigDict
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from citizen_bot.core.errors import PrerequisiteError
 from citizen_bot.core.files import validate
@@ -50,60 +50,64 @@ class ApiError(PrerequisiteError):
 
 
 class Repository(GitHubModel):
-    full_name: str
+    full_name: str = Field(description="The repository, as owner/name.")
 
 
 class Branch(GitHubModel):
-    ref: str
-    sha: Commit
-    repo: Repository | None  # None once a fork is deleted.
+    ref: str = Field(description="The branch's name.")
+    sha: Commit = Field(description="The commit that it points to.")
+    repo: Repository | None = Field(description="Its repository. Null once a fork is deleted.")
 
 
 class Label(GitHubModel):
-    name: str
+    name: str = Field(description="The label's text.")
 
 
 class Pull(GitHubModel):
-    number: int
-    html_url: str
-    state: str
-    title: str
-    body: str | None
-    labels: tuple[Label, ...]
-    merged_at: AwareDatetime | None
-    base: Branch
-    head: Branch
+    number: int = Field(description="Its number in the repository.")
+    html_url: str = Field(description="The address of its page.")
+    state: str = Field(description='"open" or "closed".')
+    title: str = Field(description="Its title.")
+    body: str | None = Field(description="Its description, if it has one.")
+    labels: tuple[Label, ...] = Field(description="Its labels.")
+    merged_at: AwareDatetime | None = Field(description="When it merged. Null if it has not.")
+    base: Branch = Field(description="The branch that it merges into.")
+    head: Branch = Field(description="The branch that holds its changes.")
 
 
 class User(GitHubModel):
-    login: str
+    login: str = Field(description="The account's name.")
 
 
 class Comment(GitHubModel):
-    id: int
-    user: User | None
-    body: str = ""
+    id: int = Field(description="GitHub's ID for the comment.")
+    user: User | None = Field(description="Its author. Null if the account is deleted.")
+    body: str = Field(default="", description="Its Markdown text.")
 
 
 class Run(GitHubModel):
-    id: int
-    path: str
-    status: str | None
-    head_branch: str | None
-    head_sha: Commit
-    run_started_at: AwareDatetime
+    id: int = Field(description="GitHub's ID for the workflow run.")
+    path: str = Field(description="The path of the workflow's file.")
+    status: str | None = Field(description='How far it has got, such as "completed".')
+    head_branch: str | None = Field(description="The branch that it ran on.")
+    head_sha: Commit = Field(description="The commit that it ran on.")
+    run_started_at: AwareDatetime = Field(description="When its latest attempt started.")
 
 
 class Step(GitHubModel):
-    name: str
-    conclusion: str | None
+    name: str = Field(description="The step's name in the workflow.")
+    conclusion: str | None = Field(
+        description='How it ended, such as "skipped". Null until it has.'
+    )
 
 
 class WorkflowJob(GitHubModel):
-    name: str
-    conclusion: str | None
-    runner_name: str | None
-    steps: tuple[Step, ...] = ()
+    name: str = Field(description="The job's name in the workflow.")
+    conclusion: str | None = Field(
+        description='How it ended, such as "cancelled". Null until it has.'
+    )
+    runner_name: str | None = Field(description="The runner that took it, if one did.")
+    steps: tuple[Step, ...] = Field(default=(), description="Its steps, in order.")
 
 
 class Api:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from citizen_bot.bundle.index import AUTHORIZATION, INDEX
 from citizen_bot.bundle.read import Bundle, open_bundle
 from citizen_bot.bundle.run import (
@@ -25,8 +27,10 @@ _DISTRUST = "Do not rely on this bundle. Publish the one that the campaign made.
 
 
 class Confirmation(Model):
-    confirmed: tuple[str, ...]
-    findings: tuple[Finding, ...]
+    """The result of comparing a bundle with GitHub's records."""
+
+    confirmed: tuple[str, ...] = Field(description="What GitHub confirmed, in words.")
+    findings: tuple[Finding, ...] = Field(description="What it contradicted or could not confirm.")
 
 
 def confirm(bundle_path: Path) -> Confirmation:

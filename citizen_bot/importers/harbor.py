@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, NonNegativeInt
+from pydantic import BaseModel, Field, NonNegativeInt
 
 from citizen_bot.core.files import MIB, read_bytes
 from citizen_bot.core.model import Usd
@@ -18,74 +18,102 @@ _SCHEDULING = ("n_concurrent", "concurrency_group")
 
 
 class _Usage(BaseModel):
-    n_input_tokens: NonNegativeInt | None = None
-    n_cache_tokens: NonNegativeInt | None = None
-    n_output_tokens: NonNegativeInt | None = None
-    cost_usd: Usd | None = None
+    n_input_tokens: NonNegativeInt | None = Field(
+        default=None, description="Prompt tokens, cached ones included."
+    )
+    n_cache_tokens: NonNegativeInt | None = Field(
+        default=None, description="Prompt tokens read from the cache."
+    )
+    n_output_tokens: NonNegativeInt | None = Field(default=None, description="Output tokens.")
+    cost_usd: Usd | None = Field(default=None, description="The cost that the agent reported.")
 
 
 class _AgentResult(_Usage):
-    model_usage: dict[str, _Usage] | None = None
+    model_usage: dict[str, _Usage] | None = Field(
+        default=None, description="The usage of each model, by name."
+    )
 
 
 class _Config(BaseModel):
-    task: dict[str, Any] = {}
-    agent: dict[str, Any] = {}
-    environment: dict[str, Any] = {}
-    extra_instructions: Any = None
-    extra_instruction_paths: Any = None
+    task: dict[str, Any] = Field(default={}, description="Where the task came from.")
+    agent: dict[str, Any] = Field(default={}, description="The agent, its model and its settings.")
+    environment: dict[str, Any] = Field(default={}, description="The container's settings.")
+    extra_instructions: Any = Field(
+        default=None, description="Text added to the task's instruction."
+    )
+    extra_instruction_paths: Any = Field(
+        default=None, description="Files added to the task's instruction."
+    )
 
 
 class _Step(BaseModel):
-    agent_result: _AgentResult | None = None
+    agent_result: _AgentResult | None = Field(
+        default=None, description="The agent's usage in this step."
+    )
 
 
 class _Rewards(BaseModel):
-    rewards: dict[str, Any] | None = None
+    rewards: dict[str, Any] | None = Field(default=None, description="Each reward, by name.")
 
 
 class _Exception(BaseModel):
-    exception_type: str
+    exception_type: str = Field(description="The name of the exception's class.")
 
 
 class _Trial(_Step):
-    task_name: str
-    config: _Config
-    verifier_result: _Rewards | None = None
-    reward_valid: bool | None = None
-    exception_info: _Exception | None = None
-    step_results: list[_Step] | None = None
+    task_name: str = Field(description="The task's name.")
+    config: _Config = Field(description="The settings that the trial ran with.")
+    verifier_result: _Rewards | None = Field(
+        default=None, description="What the task's check gave, if it ran."
+    )
+    reward_valid: bool | None = Field(
+        default=None, description="False if the reward is marked as unusable."
+    )
+    exception_info: _Exception | None = Field(
+        default=None, description="The exception that the trial raised, if any."
+    )
+    step_results: list[_Step] | None = Field(
+        default=None, description="The steps of a task that has several."
+    )
 
 
 class _Stats(BaseModel):
-    n_retries: int = 0
+    n_retries: int = Field(default=0, description="How many trials Harbor ran again.")
 
 
 class _Job(BaseModel):
-    n_total_trials: int = 0
-    stats: _Stats = _Stats()
+    n_total_trials: int = Field(default=0, description="How many trials were planned.")
+    stats: _Stats = Field(default=_Stats(), description="The job's counts.")
 
 
 class _Lifetimes(BaseModel):
-    ephemeral_1h_input_tokens: NonNegativeInt = 0
+    ephemeral_1h_input_tokens: NonNegativeInt = Field(
+        default=0, description="Tokens cached for an hour."
+    )
 
 
 class _Extra(BaseModel):
-    cache_creation_input_tokens: NonNegativeInt | None = None
-    cache_creation: _Lifetimes | None = None
+    cache_creation_input_tokens: NonNegativeInt | None = Field(
+        default=None, description="Tokens written to the cache."
+    )
+    cache_creation: _Lifetimes | None = Field(
+        default=None, description="Those tokens, by lifetime."
+    )
 
 
 class _Metrics(BaseModel):
-    prompt_tokens: int | None = None
-    extra: _Extra | None = None
+    prompt_tokens: int | None = Field(default=None, description="The request's prompt tokens.")
+    extra: _Extra | None = Field(default=None, description="The provider's own counts.")
 
 
 class _TrajectoryStep(BaseModel):
-    metrics: _Metrics | None = None
+    metrics: _Metrics | None = Field(
+        default=None, description="The step's usage, if it called a model."
+    )
 
 
 class _Trajectory(BaseModel):
-    steps: list[_TrajectoryStep] = []
+    steps: list[_TrajectoryStep] = Field(default=[], description="The steps, in order.")
 
 
 def is_job(folder: Path) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import zstandard
-from pydantic import AwareDatetime, BaseModel, NonNegativeInt, RootModel
+from pydantic import AwareDatetime, BaseModel, Field, NonNegativeInt, RootModel
 
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.files import MIB, read_bytes
@@ -90,58 +90,77 @@ def open_archive(path: Path) -> Iterator[Archive]:
 
 
 class _Usage(BaseModel):
-    input_tokens: NonNegativeInt = 0
-    output_tokens: NonNegativeInt = 0
-    input_tokens_cache_read: NonNegativeInt | None = None
-    input_tokens_cache_write: NonNegativeInt | None = None
-    total_cost: Usd | None = None
+    input_tokens: NonNegativeInt = Field(default=0, description="Prompt tokens.")
+    output_tokens: NonNegativeInt = Field(default=0, description="Output tokens.")
+    input_tokens_cache_read: NonNegativeInt | None = Field(
+        default=None, description="Prompt tokens read from the cache."
+    )
+    input_tokens_cache_write: NonNegativeInt | None = Field(
+        default=None, description="Prompt tokens written to the cache."
+    )
+    total_cost: Usd | None = Field(
+        default=None, description="The cost that Inspect computed, if it had prices."
+    )
 
 
 class _Score(BaseModel):
-    value: Any = None
-    history: list[Any] = []
+    value: Any = Field(default=None, description="The score, in whatever form the scorer gives it.")
+    history: list[Any] = Field(default=[], description="Edits made to the score afterwards.")
 
 
 class _Error(BaseModel):
-    message: str
+    message: str = Field(description="The error's text.")
 
 
 class _Sample(BaseModel):
-    id: int | str
-    epoch: int
-    scores: dict[str, _Score] | None = None
-    model_usage: dict[str, _Usage] = {}
-    error: str | _Error | None = None
-    retries: int | None = None
-    error_retries: list[Any] | None = None  # A JSON log has these in place of `retries`.
+    id: int | str = Field(description="The sample's ID in its dataset.")
+    epoch: int = Field(description="Which repetition it is, from 1.")
+    scores: dict[str, _Score] | None = Field(default=None, description="Each score, by scorer.")
+    model_usage: dict[str, _Usage] = Field(
+        default={}, description="The usage of each model, by name."
+    )
+    error: str | _Error | None = Field(default=None, description="The error that ended it, if any.")
+    retries: int | None = Field(default=None, description="How many times it was run again.")
+    error_retries: list[Any] | None = Field(
+        default=None,
+        description="The errors of earlier tries. A JSON log has these in place of `retries`.",
+    )
 
 
 class _Dataset(BaseModel):
-    name: str | None = None
-    sample_ids: list[int | str] | None = None
+    name: str | None = Field(default=None, description="The dataset's name.")
+    sample_ids: list[int | str] | None = Field(
+        default=None, description="The samples that were to be run."
+    )
 
 
 class _Eval(BaseModel):
-    task: str
-    task_id: str
-    created: AwareDatetime
-    model: str
-    task_args: dict[str, Any] = {}
-    model_generate_config: dict[str, Any] = {}
-    dataset: _Dataset = _Dataset()
-    config: dict[str, Any] = {}
+    task: str = Field(description="The Inspect task's name.")
+    task_id: str = Field(description="The ID that a task's retries share.")
+    created: AwareDatetime = Field(description="When the evaluation began.")
+    model: str = Field(description="The model's name.")
+    task_args: dict[str, Any] = Field(default={}, description="The task's arguments.")
+    model_generate_config: dict[str, Any] = Field(default={}, description="The model's settings.")
+    dataset: _Dataset = Field(default=_Dataset(), description="The dataset that was run.")
+    config: dict[str, Any] = Field(
+        default={}, description="The evaluation's settings, such as its epochs."
+    )
 
 
 class _Plan(BaseModel):
-    steps: list[dict[str, Any]] = []
-    config: dict[str, Any] = {}
+    steps: list[dict[str, Any]] = Field(default=[], description="The solvers, in order.")
+    config: dict[str, Any] = Field(default={}, description="The plan's generation settings.")
 
 
 class _Header(BaseModel):
-    status: str = "started"
-    eval: _Eval
-    plan: _Plan = _Plan()
-    samples: list[_Sample] | None = None
+    status: str = Field(
+        default="started", description='How far the evaluation got, such as "success".'
+    )
+    eval: _Eval = Field(description="What was evaluated.")
+    plan: _Plan = Field(default=_Plan(), description="How it was solved.")
+    samples: list[_Sample] | None = Field(
+        default=None, description="The samples, where the log holds them inline."
+    )
 
 
 class _Samples(RootModel[list[_Sample]]):

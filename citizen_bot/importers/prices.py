@@ -34,18 +34,30 @@ _RATES = {
 class StatedRates(Model):
     """Dollars per million tokens. A cache rate may be left out if no row has such tokens."""
 
-    input: Usd
-    output: Usd
-    cache_read: Usd | None = None
-    cache_write: Usd | None = None
-    cache_write_1h: Usd | None = None
-    above: Count = 0  # These hold for a request whose prompt is longer.
+    input: Usd = Field(description="The rate for uncached prompt tokens.")
+    output: Usd = Field(description="The rate for output tokens.")
+    cache_read: Usd | None = Field(
+        default=None, description="The rate for tokens read from the cache."
+    )
+    cache_write: Usd | None = Field(
+        default=None, description="The rate for tokens cached for the default lifetime."
+    )
+    cache_write_1h: Usd | None = Field(
+        default=None, description="The rate for tokens cached for the extended lifetime."
+    )
+    above: Count = Field(
+        default=0, description="The prompt length, in tokens, above which these rates apply."
+    )
 
 
 class StatedPrice(StatedRates):
-    tiers: tuple[StatedRates, ...] = ()
-    max_output_tokens: int | None = None
-    max_prompt_tokens: int | None = None
+    tiers: tuple[StatedRates, ...] = Field(default=(), description="Other rates for long prompts.")
+    max_output_tokens: int | None = Field(
+        default=None, description="The model's largest output, as a plan's table gives it."
+    )
+    max_prompt_tokens: int | None = Field(
+        default=None, description="The model's largest prompt, as a plan's table gives it."
+    )
 
 
 Prices = dict[str, list[StatedRates]]  # By exact model ID: the base rates, then any tiers.
@@ -105,7 +117,7 @@ def cost_bounds(
 class _File(Model):
     model_config = ConfigDict(extra="ignore")
 
-    models: dict[str, StatedPrice] = Field(min_length=1)
+    models: dict[str, StatedPrice] = Field(min_length=1, description="Each model's price, by name.")
 
 
 def _from_table(path: Path) -> Prices:

@@ -75,11 +75,20 @@ class Layout(NamedTuple):
 
 
 class Deviation(Model):
-    date: datetime.date
-    text: str  # All of the entry but its date.
-    line: int
-    campaign_usd: float | None = Field(default=None, gt=0)
-    concurrency: int | None = Field(default=None, ge=1, le=256)
+    """One dated entry of a plan's deviation log."""
+
+    date: datetime.date = Field(description="The day of the entry.")
+    text: str = Field(description="All of the entry but its date.")
+    line: int = Field(description="The line of the plan on which it starts.")
+    campaign_usd: float | None = Field(
+        default=None, gt=0, description="The campaign's new budget, if the entry changes it."
+    )
+    concurrency: int | None = Field(
+        default=None,
+        ge=1,
+        le=256,
+        description="The new number of trials at a time, if the entry changes it.",
+    )
 
 
 @dataclass(frozen=True)

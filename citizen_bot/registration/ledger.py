@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from pydantic import Field
+
 from citizen_bot.bundle.index import INDEX, ORIGINAL_INDEX, ROWS, bundle_name, read_index
 from citizen_bot.bundle.read import Bundle, open_bundle
 from citizen_bot.bundle.run import CampaignStart, RunAuthorization, registered_starts
@@ -28,19 +30,25 @@ _TRIES = 20
 class ShardState(Model):
     """What a shard's surviving records show, all starts told."""
 
-    spent_usd: Usd = 0  # An upper bound.
-    trials: Count = 0
-    done: bool = False
+    spent_usd: Usd = Field(default=0, description="The most that the shard can have spent.")
+    trials: Count = Field(default=0, description="How many trials it has recorded.")
+    done: bool = Field(default=False, description="Whether it has nothing left to run.")
 
 
 class StartOutcome(Model):
     """The publish job's account of a workflow's start. A resume begins from it."""
 
-    start: int
-    arrived: tuple[int, ...]  # The shards of this start whose records reached the publish job.
-    idle: tuple[int, ...]  # Those that, by GitHub's record, never began their trials.
-    shards: dict[int, ShardState]
-    journals: Commit | None  # Holds the run folders, if there is more to run.
+    start: int = Field(description="The start's number.")
+    arrived: tuple[int, ...] = Field(
+        description="The shards of this start whose records reached the publish job."
+    )
+    idle: tuple[int, ...] = Field(
+        description="The shards that, by GitHub's record, never began their trials."
+    )
+    shards: dict[int, ShardState] = Field(description="Each shard's state, by number.")
+    journals: Commit | None = Field(
+        description="The commit that holds the run folders, if there is more to run."
+    )
 
     @property
     def trials(self) -> int:
@@ -51,13 +59,18 @@ class StartOutcome(Model):
 
 
 class Publication(Model):
-    start: int  # The last start that the bundle lists.
-    name: str
-    digest: Digest
-    rows: Digest  # Of rows.jsonl, which stays the same when a bundle is assembled again.
-    trials: Count
-    complete: bool
-    exploratory: bool
+    """A bundle, as the ledger lists it."""
+
+    start: int = Field(description="The last start that the bundle lists.")
+    name: str = Field(description="The name of the bundle's folder.")
+    digest: Digest = Field(description="The bundle's digest.")
+    rows: Digest = Field(
+        description="The digest of rows.jsonl, which stays the same when a bundle is assembled "
+        "again."
+    )
+    trials: Count = Field(description="How many trials it holds.")
+    complete: bool = Field(description="Whether the run was finished.")
+    exploratory: bool = Field(description="Whether the run is exploratory.")
 
     def may_lack(self, start: CampaignStart) -> bool:
         """A local shard can be lost for good, and a partial bundle backs no claim."""
@@ -65,11 +78,19 @@ class Publication(Model):
 
 
 class History(Model):
-    format: Literal[1] = 1
-    plan_path: str
-    starts: tuple[CampaignStart, ...] = ()
-    closings: tuple[StartOutcome, ...] = ()
-    published: tuple[Publication, ...] = ()
+    """One plan's file on the ledger branch."""
+
+    format: Literal[1] = Field(default=1, description="The version of this file's format.")
+    plan_path: str = Field(description="The plan's path in the repository.")
+    starts: tuple[CampaignStart, ...] = Field(
+        default=(), description="Every start of the plan, in order."
+    )
+    closings: tuple[StartOutcome, ...] = Field(
+        default=(), description="How each workflow's start ended."
+    )
+    published: tuple[Publication, ...] = Field(
+        default=(), description="The bundles that were made."
+    )
 
     @property
     def registered_starts(self) -> list[CampaignStart]:

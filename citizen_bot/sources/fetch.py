@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from pydantic import Field
+
 from citizen_bot.core import tree
 from citizen_bot.core.errors import CheckFailedError, InputError
 from citizen_bot.core.files import MIB, cache_dir, read_model, write_model
@@ -98,8 +100,10 @@ def export_commit(
 class _Receipt(Model):
     """Saves hashing a large download again, as long as no file of it was touched."""
 
-    stamp: str
-    files: dict[str, tuple[str, tree.FileKind]]
+    stamp: str = Field(description="The digest of the files' names, sizes and times.")
+    files: dict[str, tuple[str, tree.FileKind]] = Field(
+        description="Each file's digest and kind, by path."
+    )
 
 
 def _files(top: Path, source: Source) -> list[tree.Entry]:

@@ -118,17 +118,32 @@ class _Table(Model):
 class Metadata(_Table):
     """Our additions. Harbor allows any key here."""
 
-    long: bool = False
-    date: Annotated[datetime.date | None, BeforeValidator(_day)] = None
-    kind: str | None = None
-    category: Any = None  # What many task sets call the kind.
-    check_scope: Literal["workspace", "filesystem"] | None = None
+    long: bool = Field(
+        default=False,
+        description="Whether the task counts as long, for rules and figures on long tasks.",
+    )
+    date: Annotated[datetime.date | None, BeforeValidator(_day)] = Field(
+        default=None, description="The day on which the task was written."
+    )
+    kind: str | None = Field(default=None, description="The kind of work that it asks for.")
+    category: Any = Field(default=None, description="What many task sets call the kind.")
+    check_scope: Literal["workspace", "filesystem"] | None = Field(
+        default=None,
+        description="Whether the check sees only the working directory, or all that the agent "
+        "changed.",
+    )
 
 
 class _NetworkTable(_Table):
-    network_mode: Literal["public", "no-network", "allowlist"] | None = None
-    allowed_hosts: tuple[Host, ...] = ()
-    allow_internet: bool | None = None  # The older spelling. Harbor reads it for environments.
+    network_mode: Literal["public", "no-network", "allowlist"] | None = Field(
+        default=None,
+        description="What may be downloaded: anything public, nothing, or only from listed hosts.",
+    )
+    allowed_hosts: tuple[Host, ...] = Field(default=(), description="The hosts of an allowlist.")
+    allow_internet: bool | None = Field(
+        default=None,
+        description="The older spelling of `network_mode`. Harbor reads it for environments.",
+    )
 
     @model_validator(mode="after")
     def _hosts_need_an_allowlist(self) -> Self:
@@ -145,15 +160,23 @@ class _NetworkTable(_Table):
 
 
 class EnvironmentTable(_NetworkTable):
-    docker_image: Text | None = None
-    build_timeout_sec: Seconds = 600
-    workdir: str | None = Field(default=None, pattern="^/")
-    env: Env = Field(default_factory=dict)
-    cpus: float | None = Field(default=None, gt=0)
-    memory_mb: int | None = Field(default=None, gt=0)
-    storage_mb: int | None = Field(default=None, gt=0)
-    memory: Size = None  # These two are the older spellings, such as "2G".
-    storage: Size = Field(default=None, gt=0)
+    docker_image: Text | None = Field(default=None, description="A ready image to run in.")
+    build_timeout_sec: Seconds = Field(
+        default=600, description="The time limit for building the image."
+    )
+    workdir: str | None = Field(
+        default=None, pattern="^/", description="The working directory in the container."
+    )
+    env: Env = Field(default_factory=dict, description="Environment variables for the container.")
+    cpus: float | None = Field(default=None, gt=0, description="The number of CPUs.")
+    memory_mb: int | None = Field(default=None, gt=0, description="The memory limit, in megabytes.")
+    storage_mb: int | None = Field(default=None, gt=0, description="The disk limit, in megabytes.")
+    memory: Size = Field(
+        default=None, description='The older spelling of `memory_mb`, such as "2G".'
+    )
+    storage: Size = Field(
+        default=None, gt=0, description='The older spelling of `storage_mb`, such as "10G".'
+    )
 
     @property
     def baseline_network(self) -> Network:
@@ -162,23 +185,31 @@ class EnvironmentTable(_NetworkTable):
 
 
 class AgentTable(_NetworkTable):
-    timeout_sec: Seconds | None = None
-    user: User = None
+    timeout_sec: Seconds | None = Field(default=None, description="The agent's time limit.")
+    user: User = Field(default=None, description="The user that the agent runs as.")
 
 
 class CollectTable(_Table):
-    command: Text
-    timeout_sec: Seconds = 60
-    user: User = None
+    command: Text = Field(
+        description="A command to run in the agent's container, to gather artifacts."
+    )
+    timeout_sec: Seconds = Field(default=60, description="The command's time limit.")
+    user: User = Field(default=None, description="The user that it runs as.")
 
 
 class VerifierTable(_NetworkTable):
-    timeout_sec: Seconds = 600
-    user: User = None
-    env: Env = Field(default_factory=dict)
-    environment_mode: Literal["shared", "separate"] | None = None
-    environment: EnvironmentTable | None = None
-    collect: tuple[CollectTable, ...] = ()
+    timeout_sec: Seconds = Field(default=600, description="The check's time limit.")
+    user: User = Field(default=None, description="The user that the check runs as.")
+    env: Env = Field(default_factory=dict, description="Environment variables for the check.")
+    environment_mode: Literal["shared", "separate"] | None = Field(
+        default=None, description="Whether the check shares the agent's environment or has its own."
+    )
+    environment: EnvironmentTable | None = Field(
+        default=None, description="The check's own environment."
+    )
+    collect: tuple[CollectTable, ...] = Field(
+        default=(), description="Commands to run before the artifacts are taken."
+    )
 
     @model_validator(mode="after")
     def _shared_has_no_environment(self) -> Self:
@@ -192,14 +223,16 @@ class VerifierTable(_NetworkTable):
 
 
 class SolutionTable(_Table):
-    env: Env = Field(default_factory=dict)
+    env: Env = Field(
+        default_factory=dict, description="Environment variables for the reference solution."
+    )
 
 
 class ArtifactTable(_Table):
     """Its `destination` only places Harbor's copy on the host, so it is not read."""
 
-    source: Text
-    exclude: tuple[str, ...] = ()
+    source: Text = Field(description="The artifact's path in the agent's container.")
+    exclude: tuple[str, ...] = Field(default=(), description="Patterns of files to leave out.")
 
     @model_validator(mode="before")
     @classmethod
@@ -214,12 +247,23 @@ class ArtifactTable(_Table):
 
 
 class TaskConfig(_Table):
-    metadata: Metadata = Field(default_factory=Metadata)
-    agent: AgentTable = Field(default_factory=AgentTable)
-    verifier: VerifierTable = Field(default_factory=VerifierTable)
-    solution: SolutionTable = Field(default_factory=SolutionTable)
-    environment: EnvironmentTable = Field(default_factory=EnvironmentTable)
-    artifacts: tuple[ArtifactTable, ...] = ()
+    """The parts of task.toml that are read."""
+
+    metadata: Metadata = Field(default_factory=Metadata, description="The [metadata] table.")
+    agent: AgentTable = Field(default_factory=AgentTable, description="The [agent] table.")
+    verifier: VerifierTable = Field(
+        default_factory=VerifierTable,
+        description="The [verifier] table, which describes the check.",
+    )
+    solution: SolutionTable = Field(
+        default_factory=SolutionTable, description="The [solution] table."
+    )
+    environment: EnvironmentTable = Field(
+        default_factory=EnvironmentTable, description="The [environment] table."
+    )
+    artifacts: tuple[ArtifactTable, ...] = Field(
+        default=(), description="The files that are handed to a separate check."
+    )
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:

@@ -9,6 +9,8 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic import Field
+
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.files import MIB, cache_dir, read_bytes, read_model, write_model
 from citizen_bot.core.hashing import canonical_digest
@@ -29,8 +31,10 @@ class Location(NamedTuple):
 class _Receipt(Model):
     """Written last, so it also shows that the copy is whole."""
 
-    stamp: str
-    submodules: tuple[str, ...]
+    stamp: str = Field(description="A digest that changes when a file of the copy is touched.")
+    submodules: tuple[str, ...] = Field(
+        description="The paths of the commit's submodules, whose files are absent."
+    )
 
 
 def locate(tasks: TaskSet, root: Path) -> Location:

@@ -8,6 +8,8 @@ from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 
+from pydantic import Field
+
 from citizen_bot.bundle.index import INDEX
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.findings import Finding
@@ -160,26 +162,30 @@ def since_the_run(proposal: Proposal, run: RunSummary) -> Iterator[Finding]:
 
 
 class _PullEvent(GitHubModel):
-    pull_request: Pull
+    pull_request: Pull = Field(description="The pull request that the event is about.")
 
 
 class _Group(GitHubModel):
-    base_sha: Commit
-    head_ref: str
+    base_sha: Commit = Field(description="The commit that the queued changes go on top of.")
+    head_ref: str = Field(
+        description="The queue's branch, whose name holds the pull request's number."
+    )
 
 
 class _QueueEvent(GitHubModel):
-    merge_group: _Group
+    merge_group: _Group = Field(description="The merge queue's entry.")
 
 
 class _FinishedRun(GitHubModel):
-    head_sha: Commit
-    head_branch: str
-    head_repository: Repository
+    head_sha: Commit = Field(description="The commit that it ran for.")
+    head_branch: str = Field(description="The branch that it ran for.")
+    head_repository: Repository = Field(
+        description="The repository of that branch, which may be a fork."
+    )
 
 
 class _RunEvent(GitHubModel):
-    workflow_run: _FinishedRun
+    workflow_run: _FinishedRun = Field(description="The workflow run that finished.")
 
 
 @contextmanager
