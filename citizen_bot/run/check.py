@@ -88,6 +88,9 @@ class TaskCheck:
                     fresh = stack.enter_context(self._start(separate=False))
                     copy_workspace(container, fresh, changes, self.environment.setup.workdir)
                     container = fresh
+                if self.environment.verifier:  # Nothing else reaches it.
+                    sources = self._artifacts()
+                    changes = [each for each in changes if archive.within(each.path, *sources)]
                 held = self._hold_back(container, changes)
                 if self.environment.verifier:
                     verifier = stack.enter_context(self._start(separate=True))
@@ -146,16 +149,19 @@ class TaskCheck:
         watch = self._watch(self.task.check_timeout_sec)
         return container.run(with_downloads(command, self.downloads), watch)
 
+    def _artifacts(self) -> dict[str, Sequence[str]]:
+        """The paths that a separate verifier gets, each with the patterns to leave out."""
+        workdir = self.environment.setup.workdir
+        named = {
+            posixpath.normpath(posixpath.join(workdir, each.source)): each.exclude
+            for each in self.task.artifacts
+        }
+        return {_ARTIFACTS: (), **named}
+
     def _hand_over_artifacts(self, container: LiveContainer, verifier: LiveContainer) -> None:
-        task, setup = self.task, self.environment.setup
         for command, timeout in self.environment.collect:
             container.run(command, self._watch(timeout))
-        sources: dict[str, Sequence[str]] = {_ARTIFACTS: ()}
-        sources |= {
-            posixpath.normpath(posixpath.join(setup.workdir, each.source)): each.exclude
-            for each in task.artifacts
-        }
-        for source, excluded in sources.items():
+        for source, excluded in self._artifacts().items():
             members = container.read([source], recursive=True)
             verifier.put(m for m in members if _is_wanted(m.info.name, source, excluded))
 

@@ -178,7 +178,7 @@ def page(result: Recheck) -> Page:
     if differing:
         headline = Headline("bad", f"The reward differs for {len(differing):,} of {checked}{rest}")
     elif agreeing:
-        headline = Headline("good", f"The reward agrees for all of {checked}{rest}")
+        headline = Headline("good", f"The reward agrees in every one of {checked}{rest}")
     else:
         headline = Headline("bad", "No attempt could be rechecked")
     alone = [attempt for attempt in skipped if attempt.task not in result.skipped_tasks]

@@ -36,7 +36,7 @@ class Listing:
         self.children: dict[str, set[str]] = defaultdict(set)
         for path in self.states:
             folder, _, name = path.rpartition("/")
-            self.children[folder].add(name)
+            self.children[folder or "/"].add(name)
 
 
 class StartingFiles:

@@ -40,6 +40,7 @@ def ready(tmp_path_factory, small_image):
     script_task(root, "built", f"sleep 1; {EDIT}", files=built)
     script_task(root, "large", f"head -c 3000000 /dev/zero > big; {SOLVE}")
     script_task(root, "odd", f"touch $'\\xff'; {SOLVE}")
+    script_task(root, "wipes", "rm -r /app", files=copied)
     script_task(root, "crashes", f"{SOLVE}; exit 1")
     script_task(root, "at-home", SOLVE, toml='[environment]\nworkdir = "/root"\n')
     with environment_for(pinned(root, small_image)) as run, gateway_for(run) as gateway:
@@ -76,6 +77,11 @@ def test_what_a_record_cannot_hold_is_still_checked(ready, task):
 
 def test_an_attempt_that_is_not_checked_keeps_its_changes(ready):
     assert list(try_task(*ready, "crashes").files) == ["/app/answer.txt"]
+
+
+def test_a_deleted_working_directory_is_one_change(ready):
+    files = try_task(*ready, "wipes").files
+    assert {path: file.change for path, file in files.items()} == {"/app": "deleted"}
 
 
 def test_an_arms_files_are_no_changes(ready):
