@@ -31,7 +31,7 @@ class TaskAudit(Model):
     )
     later_history: tuple[str, ...] = Field(
         default=(),
-        description="Git history in the image that goes beyond the task's starting commit.",
+        description="Where commits can be read that the task's start does not descend from.",
     )
     downloads: tuple[str, ...] = Field(
         default=(), description="Format 1 only: the lines of the check that fetch tools."
@@ -113,7 +113,8 @@ def join_audits(shards: Sequence[Audit]) -> Audit:
             key: tuple(dict.fromkeys(getattr(earlier, key) + getattr(task, key)))
             for key in ("agent_downloads", "check_downloads")
         }
-        tasks[name] = task.model_copy(update=downloads)
+        # An empty list stays unset, so that a format 1 audit gains no field.
+        tasks[name] = task.model_copy(update={k: v for k, v in downloads.items() if v})
     # A failed rebuild on any shard must show.
     ordered = sorted((len(set(b)), arm, b) for shard in shards for arm, b in shard.builds.items())
     return Audit(tasks=dict(sorted(tasks.items())), builds={arm: b for _, arm, b in ordered})
