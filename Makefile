@@ -8,10 +8,13 @@ BENCHMARKS := $(basename $(notdir $(shell grep -l '__main__' benchmarks/*.py)))
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint format bench lock generated tools
+.PHONY: demo quick test lint format bench lock generated tools
 
 demo: .venv/installed  ## Run the whole flow on a scripted model.
 	$(BIN)/citizen-bot demo
+
+quick: .venv/installed-dev tools  ## The tests that need no Docker and are not slow.
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m "not docker and not slow" $(ARGS)
 
 test: .venv/installed-dev tools  ## Tests that lack Docker or a tool skip, and say so.
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
