@@ -14,6 +14,7 @@ from citizen_bot.bundle.record import ToolCall
 from citizen_bot.bundle.shell import MAX_DEPTH, ShellSyntaxError, commands
 
 # The tools of Claude Code, Codex and mini-swe-agent, and the APIs' predefined ones, in lower case.
+# They are not in the adapters, because a stored bundle's rows are derived with them.
 _FILE_TOOLS = re.compile(
     r"read|write|(?:multi|notebook)?edit|notebookread|glob|grep|ls|lsp|view_image|read_file"
     r"|list_dir|grep_files|str_replace_(?:editor|based_edit_tool)|apply_patch(?:_call)?"

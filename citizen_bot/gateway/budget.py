@@ -34,31 +34,36 @@ class CampaignBudget:
         self.cap_usd = cap_usd
         self.spent_usd = spent_usd  # An upper bound. Reservations are no part of it.
         self.exhausted = False
-        self._held: list[float] = []
+        self._reserved: list[float] = []
         self._waiting: deque[tuple[float, asyncio.Future[bool]]] = deque()
 
     def could_pay(self, usd: float) -> bool:
+        """Returns whether `usd` fits under the cap, leaving reservations aside."""
         return self.spent_usd + usd <= self.cap_usd
 
     def reserve(self, usd: float) -> asyncio.Future[bool]:
-        """Whether `usd` is now held. While only others' reservations are in the way, it waits."""
+        """Returns a future that says whether `usd` was reserved.
+
+        It stays pending while only other requests' reservations are in the way.
+        """
         answer: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._waiting.append((usd, answer))
-        self._admit()
+        self._grant_waiting()
         return answer
 
     def withdraw(self, answer: asyncio.Future[bool]) -> None:
-        """Stop waiting. The answer becomes no, unless it was given already."""
+        """Answers a pending reservation with False. One that has its answer is unchanged."""
         if not answer.done():
             answer.set_result(False)
-            self._admit()
+            self._grant_waiting()
 
     def release(self, reserved_usd: float, cost_usd: float) -> None:
+        """Replaces a reservation with what its request cost."""
         self.spent_usd += cost_usd
-        self._held.remove(reserved_usd)
-        self._admit()
+        self._reserved.remove(reserved_usd)
+        self._grant_waiting()
 
-    def _admit(self) -> None:
+    def _grant_waiting(self) -> None:
         # First come, first served, or small requests would starve a large one.
         while self._waiting:
             usd, answer = self._waiting[0]
@@ -67,8 +72,8 @@ class CampaignBudget:
             elif not self.could_pay(usd):
                 self.exhausted = True
                 answer.set_result(False)
-            elif self.could_pay(sum(self._held) + usd):
-                self._held.append(usd)
+            elif self.could_pay(sum(self._reserved) + usd):
+                self._reserved.append(usd)
                 answer.set_result(True)
             else:
                 return
@@ -76,7 +81,10 @@ class CampaignBudget:
 
 
 class TrialBudget:
-    """Used from the gateway's event loop alone."""
+    """Enforces one trial's limits, and writes its requests, replies and refusals to its record.
+
+    Only the gateway's event loop may use it.
+    """
 
     def __init__(
         self,
@@ -96,17 +104,19 @@ class TrialBudget:
         )
         self._transcript = Transcript(self._write)
         self._charges: list[Charge] = []
-        self._requests = self._said_bytes = 0
+        self._requests = self._reply_bytes = 0
         self._refusals: Counter[str] = Counter()
         self._waiting: set[asyncio.Future[bool]] = set()
         self._closed = False
 
     def close(self) -> None:
+        """Refuses the requests that are waiting for the campaign's budget, and all later ones."""
         self._closed = True
         for answer in list(self._waiting):
             self._campaign_budget.withdraw(answer)
 
     def check_open(self) -> None:
+        """Raises RefusedError if the trial is over or has reached a cap or a size limit."""
         if self._closed or self.failure:
             raise RefusedError("closed", "the trial is over")
         if not self.refusal and self._spent_usd() >= self._cap_usd:
@@ -118,25 +128,32 @@ class TrialBudget:
         if self._requests >= MAX_REQUESTS or self._transcript.bytes >= MAX_MESSAGE_BYTES:
             limits = f"{MAX_REQUESTS:,} requests or {MAX_MESSAGE_BYTES // MIB} MiB of messages"
             raise RefusedError("not-allowed", f"the trial has reached the limit of {limits}")
-        if overrun := self._overrun():
-            raise RefusedError("not-allowed", overrun)
+        if too_large := self._reply_limit_error():
+            raise RefusedError("not-allowed", too_large)
 
-    def _overrun(self) -> str | None:
-        if self._said_bytes <= MAX_TRIAL_REPLY_BYTES:
+    def _reply_limit_error(self) -> str | None:
+        if self._reply_bytes <= MAX_TRIAL_REPLY_BYTES:
             return None
         return (
             f"the model's replies are over the trial's limit of {MAX_TRIAL_REPLY_BYTES // MIB} MiB"
         )
 
     def _spent_usd(self) -> float:
-        """The upper bound, less the largest doubt: one cut stream must not end the trial."""
-        doubt = max((each.high - each.low for each in self._charges), default=0.0)
-        return sum(each.high for each in self._charges) - doubt
+        """The upper bound, less the widest uncertainty: one cut stream must not end the trial."""
+        uncertainty = max((each.high - each.low for each in self._charges), default=0.0)
+        return sum(each.high for each in self._charges) - uncertainty
 
     async def begin(
-        self, admitted: AdmittedRequest, channel: Channel, endpoint: str, gone: Callable[[], bool]
+        self,
+        admitted: AdmittedRequest,
+        channel: Channel,
+        endpoint: str,
+        client_left: Callable[[], bool],
     ) -> Request:
-        """Reserve a request's worst case and put it on record. `end` must follow."""
+        """Reserves a request's worst case and returns it as recorded. `end` must follow.
+
+        Raises RefusedError, with nothing reserved, if the request may not be forwarded.
+        """
         self.check_open()
         price = admitted.price(self._prices)
         draft = Request(
@@ -153,7 +170,7 @@ class TrialBudget:
         )
         await self._reserve(draft, price)
         try:
-            if gone():
+            if client_left():
                 raise RefusedError("closed", "the client left before its request was forwarded")
             return self._record(draft, admitted)
         except BaseException:
@@ -194,9 +211,10 @@ class TrialBudget:
             raise RefusedError("closed", "the trial's record cannot be written")
         return request
 
-    def end(self, request: Request, status: int | None, meter: Meter) -> None:
-        message, calls = self._keep(request, meter)
-        error = self._overrun() or meter.error
+    def end(self, request: Request, status: int | None, meter: Meter) -> Charge:
+        """Records a reply, releases its request's reservation and returns what it cost."""
+        message, calls = self._store_reply(request, meter)
+        error = self._reply_limit_error() or meter.error
         reply = Reply(
             at=datetime.now(UTC),
             number=request.number,
@@ -218,20 +236,22 @@ class TrialBudget:
         self._campaign_budget.release(
             worst_case(request, self._prices.models[request.model]), cost.high
         )
+        return cost
 
-    def _keep(self, request: Request, meter: Meter) -> tuple[int | None, list[ToolCall]]:
+    def _store_reply(self, request: Request, meter: Meter) -> tuple[int | None, list[ToolCall]]:
         """Stores what the model said. Past the limit only its cost is kept, and the trial fails."""
-        said, calls, message = [], [], None
+        parts, calls, message = [], [], None
         with contextlib.suppress(*MALFORMED):  # A reply of another shape is billed all the same.
-            said = meter.said()
+            parts = meter.reply_parts()
             calls = [ToolCall(name=use.name, input=use.input) for use in meter.tool_calls()]
         with contextlib.suppress(*MALFORMED):
-            self._said_bytes += len(to_json([said, calls]))
-            if said and not self._overrun():
-                message = self._transcript.add(said, request.context)
-        return message, [] if self._overrun() else calls
+            self._reply_bytes += len(to_json([parts, calls]))
+            if parts and not self._reply_limit_error():
+                message = self._transcript.add(parts, request.context)
+        return message, [] if self._reply_limit_error() else calls
 
     def refuse(self, refused: RefusedError) -> None:
+        """Records a refusal, unless the record already holds many of that cause."""
         self._refusals[refused.cause] += 1
         if self._refusals[refused.cause] <= _RECORDED_REFUSALS:
             self._write(Refusal(at=datetime.now(UTC), cause=refused.cause, detail=refused.detail))

@@ -16,7 +16,7 @@ _SHORTEST_KEY = 8  # Anything shorter is a placeholder, and may well occur in a 
 
 @dataclass(frozen=True)
 class Route:
-    """Where one channel's requests go."""
+    """Where one channel's requests go, and with which key."""
 
     provider: ProviderName
     api: str
@@ -24,7 +24,10 @@ class Route:
     key_name: str = field(default="the API key variable", compare=False)
 
     def scrub(self, data: bytes) -> bytes:
-        """An error may echo the key. Nothing else is touched, since the agent acts on it."""
+        """Returns `data` with the key redacted, since a provider's error may echo it.
+
+        Nothing else is changed, because the agent acts on the reply.
+        """
         if len(self.key) < _SHORTEST_KEY:
             return data
         for spelling in {self.key, self.key.replace("/", "\\/")}:
@@ -33,6 +36,13 @@ class Route:
 
 
 def bind_key(spec: ModelSpec, channel: Channel, environ: Mapping[str, str]) -> Route:
+    """Returns a channel's route, with the key from `environ`.
+
+    Raises:
+        PrerequisiteError: The key is not set.
+        InputError: The key or an address is malformed.
+        CheckFailedError: The plan's address is not the key's, or would get it unencrypted.
+    """
     key_name, url_name = variable_names(spec.provider, channel, environ)
     key = environ.get(key_name, "").strip()
     if not key:
@@ -59,7 +69,10 @@ def bind_key(spec: ModelSpec, channel: Channel, environ: Mapping[str, str]) -> R
 def variable_names(
     provider: ProviderName, channel: Channel, environ: Mapping[str, str]
 ) -> tuple[str, str]:
-    """Those of a channel's key and address. They are taken as a pair, never one from each."""
+    """Returns the names of the variables that hold a channel's key and address.
+
+    Both are the channel's own or both are the provider's, so a key never meets another's address.
+    """
     own = f"CITIZEN_BOT_{channel.upper()}_API_KEY", f"CITIZEN_BOT_{channel.upper()}_BASE_URL"
     if channel != "agent" and any(environ.get(name) for name in own):
         return own

@@ -1,4 +1,4 @@
-"""The per-trial marker, which keeps a trial from reading an earlier one's cache of a treatment."""
+"""The cache marker: text unique to a trial, so that it cannot reuse another's prompt cache."""
 
 import hashlib
 from pathlib import Path
@@ -9,13 +9,13 @@ from citizen_bot.sources.fetch import fetch
 
 
 def marker_text(seed: str) -> str:
-    """Digits of a fixed length, so that it costs each trial the same and gives no arm away."""
+    """Returns a seed's marker: digits of a fixed length, which cost the same and reveal no arm."""
     number = int.from_bytes(hashlib.sha256(seed.encode()).digest()) % 10**15
     return f"[session {number:015}]\n"
 
 
 def marker_goes_first(plan: Plan, root: Path | None) -> bool:
-    """Whether the marker must precede the tools and system prompt, at the cost of their cache.
+    """Returns whether the marker must precede the tools and system prompt, losing their cache.
 
     The answer is the same for every arm, so that none keeps more of the cache than another.
     """

@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import logging
 import socket
+import time
 import urllib.request
 from collections.abc import AsyncIterator, Callable, Mapping
 from functools import partial
 from http.client import HTTPConnection
-from typing import Literal
+from typing import Literal, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
 import aiohttp
@@ -16,15 +17,16 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from pydantic_core import from_json
 
-from citizen_bot.bundle.record import Channel
+from citizen_bot.bundle.record import Channel, Request
 from citizen_bot.core.files import MIB
 from citizen_bot.gateway.admission import RefusedError, admit, check_size, protocol_at
 from citizen_bot.gateway.budget import TrialBudget
 from citizen_bot.gateway.keys import Route
+from citizen_bot.gateway.request_log import RequestLog
 from citizen_bot.providers.protocols.wire import MALFORMED, Meter
 from citizen_bot.providers.registry import PROVIDERS
 
-_AT_ONCE = 16  # Further requests of the trial wait, unread, which bounds its memory.
+_MAX_CONCURRENT = 16  # Further requests of the trial wait, unread, which bounds its memory.
 # aiohttp would print a trial's garbled HTTP, with a traceback, on the user's terminal.
 _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
@@ -51,8 +53,16 @@ NEVER_SENT = (
 )
 
 
+class Outcome(NamedTuple):
+    """How a forwarded request ended."""
+
+    status: int | None  # None if no reply began.
+    seconds: float
+    fault: str | None  # In the gateway's own words, so it is safe to log.
+
+
 class Upstream:
-    """The API behind one channel."""
+    """The provider's API behind one channel. Only this class sends the key."""
 
     def __init__(self, route: Route, session: aiohttp.ClientSession) -> None:
         self.route, self.provider = route, PROVIDERS[route.provider]
@@ -62,6 +72,7 @@ class Upstream:
         self._proxy = None if direct else urllib.request.getproxies().get("https")
 
     async def forward(self, incoming: web.BaseRequest, body: bytes) -> aiohttp.ClientResponse:
+        """Posts `body` with the client's path and allowed headers. Returns and raises as `post`."""
         given = incoming.headers
         headers = {name: ",".join(given.getall(name)) for name in _REQUEST_HEADERS if name in given}
         plain = {name: value for name, value in headers.items() if value.isascii()}
@@ -73,6 +84,7 @@ class Upstream:
     async def post(
         self, path: str, headers: Mapping[str, str], body: bytes
     ) -> aiohttp.ClientResponse:
+        """Returns the reply, unread. Raises aiohttp.ClientError or TimeoutError if none comes."""
         fixed = {"content-type": "application/json", "accept-encoding": "identity"}
         return await self._session.post(
             self.route.api + path,
@@ -84,19 +96,24 @@ class Upstream:
 
 
 class TrialProxy:
-    """`connect` and the properties serve any thread. The rest runs in the gateway's loop."""
+    """One trial's proxy.
+
+    Any thread may use `connect` and the properties. The rest runs in the gateway's event loop.
+    """
 
     def __init__(
         self,
         trial_budget: TrialBudget,
         upstreams: Mapping[Channel, Upstream],
         marker: str | None,
-        front: bool,
+        marker_first: bool,
+        log: RequestLog,
     ) -> None:
+        self._log = log
         self._trial_budget, self._upstreams = trial_budget, upstreams
-        self._marker, self._front = marker, front
+        self._marker, self._marker_first = marker, marker_first
         self._loop = asyncio.get_running_loop()
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(_MAX_CONCURRENT)
         self._handlers: set[asyncio.Task[object]] = set()
         self._servers = {
             channel: web.Server(partial(self._handle, channel), access_log=None, logger=_SILENT)
@@ -106,6 +123,7 @@ class TrialProxy:
 
     @property
     def refusal(self) -> Literal["trial-cap", "campaign-cap"] | None:
+        """The cap that stopped the trial, if one did."""
         return self._trial_budget.refusal
 
     @property
@@ -119,7 +137,7 @@ class TrialProxy:
         return self._trial_budget.failure
 
     def connect(self, channel: Channel = "agent") -> socket.socket:
-        """A socket that speaks HTTP. It is closed at once if the channel has no route."""
+        """Returns a socket that speaks HTTP. It is closed at once if the channel has no route."""
         ours, theirs = socket.socketpair()
         asyncio.run_coroutine_threadsafe(self._accept(channel, ours), self._loop).result()
         return theirs
@@ -131,7 +149,7 @@ class TrialProxy:
             await self._loop.connect_accepted_socket(self._servers[channel], connection)
 
     async def close(self) -> None:
-        """Drop the clients, and wait until every reply in flight is on record."""
+        """Drops the clients, and waits until every reply in flight is recorded."""
         self._closed = True
         self._trial_budget.close()
         for server in self._servers.values():
@@ -142,7 +160,7 @@ class TrialProxy:
             await asyncio.wait(self._handlers)
 
     async def _handle(self, channel: Channel, incoming: web.BaseRequest) -> web.StreamResponse:
-        # A task of its own, so that nothing that befalls the connection can cancel the metering.
+        # A task of its own, so that a dropped connection cannot cancel the metering.
         task = asyncio.create_task(self._answer(channel, incoming))
         self._handlers.add(task)
         task.add_done_callback(self._handlers.discard)
@@ -150,35 +168,46 @@ class TrialProxy:
 
     async def _answer(self, channel: Channel, incoming: web.BaseRequest) -> web.StreamResponse:
         try:
-            async with self._turns:
+            async with self._slots:
                 return await self._forward(channel, incoming)
         except RefusedError as refused:
+            self._log.refused(channel, refused)
             if not self._closed:
                 self._trial_budget.refuse(refused)
-            # The one status that no agent takes for a passing fault.
+            # 403 is the one status after which no agent tries again.
             return _error_response(403, "permission_error", refused.detail)
         except Exception as error:
+            self._log.crashed(channel, error)
             self._trial_budget.failure = self._trial_budget.failure or error
             return _error_response(403, "permission_error", "the gateway has failed")
 
     async def _forward(self, channel: Channel, incoming: web.BaseRequest) -> web.StreamResponse:
         upstream, path = self._upstreams[channel], incoming.path
         protocol = protocol_at(upstream.provider, incoming.method, path)
-        admitted = admit(protocol, await _read(incoming), self._marker, self._front)
+        admitted = admit(protocol, await _read(incoming), self._marker, self._marker_first)
         meter = protocol.meter()
         if path in upstream.provider.free_endpoints:
             self._trial_budget.check_open()
-            return await Exchange(incoming, upstream, meter, lambda _: None).run(admitted.body)
-        request = await self._trial_budget.begin(
-            admitted, channel, path, lambda: not incoming.transport
-        )
-        record_reply = partial(self._trial_budget.end, request, meter=meter)
-        return await Exchange(incoming, upstream, meter, record_reply).run(admitted.body)
+            on_reply = partial(self._end_free, channel, path)
+        else:
+            request = await self._trial_budget.begin(
+                admitted, channel, path, lambda: not incoming.transport
+            )
+            on_reply = partial(self._end_billed, request, meter)
+        return await Exchange(incoming, upstream, meter, on_reply).run(admitted.body)
+
+    def _end_free(self, channel: Channel, path: str, outcome: Outcome) -> None:
+        self._log.finished_free(channel, path, outcome.seconds, outcome.fault)
+
+    def _end_billed(self, request: Request, meter: Meter, outcome: Outcome) -> None:
+        cost = self._trial_budget.end(request, outcome.status, meter)
+        self._log.finished(request, cost, outcome.seconds, outcome.fault)
 
 
 def open_session() -> aiohttp.ClientSession:
+    """Returns an HTTP session for calls to providers. The caller closes it."""
     return aiohttp.ClientSession(
-        # Idle connections go before servers drop them, since a request lost that way has bounds.
+        # Close idle connections before servers do: a request lost on one has an unknown cost.
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
         timeout=aiohttp.ClientTimeout(total=3900, sock_connect=30, sock_read=900),
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -186,17 +215,22 @@ def open_session() -> aiohttp.ClientSession:
 
 
 def describe_error(error: Exception) -> str:
-    """Most of aiohttp's errors can quote the request's headers or a proxy's password."""
+    """Returns an error's text if that is safe to show, and otherwise its type.
+
+    Most of aiohttp's errors can quote the request's headers or a proxy's password.
+    """
     is_safe = isinstance(error, aiohttp.ClientConnectorError | _TooLargeError)
     return str(error) if is_safe else type(error).__name__
 
 
 class EventParser:
+    """Reads server-sent events from whole lines."""
+
     def __init__(self) -> None:
         self._data: list[bytes] = []
 
     def feed(self, lines: bytes) -> list[bytes]:
-        """The data of each event that these whole lines complete."""
+        """Returns the data of each event that these whole lines complete."""
         events = []
         for line in lines.splitlines():
             if line.startswith(b"data:"):
@@ -208,10 +242,10 @@ class EventParser:
 
 
 class Exchange:
-    """Reads the reply to its end whatever becomes of the client.
+    """Forwards one request and reads the reply to its end, even if the client leaves.
 
-    `record_reply` gets the status exactly once, before the client has the whole reply, so that its
-    next request finds this one charged.
+    `on_reply` is called exactly once, before the client has the whole reply, so that its next
+    request finds this one charged.
     """
 
     def __init__(
@@ -219,14 +253,17 @@ class Exchange:
         incoming: web.BaseRequest,
         upstream: Upstream,
         meter: Meter,
-        record_reply: Callable[[int | None], None],
+        on_reply: Callable[[Outcome], None],
     ) -> None:
         self._incoming, self._upstream, self._meter = incoming, upstream, meter
-        self._on_settle: Callable[[int | None], None] | None = record_reply
+        self._on_reply: Callable[[Outcome], None] | None = on_reply
         self._status: int | None = None
+        self._connection_fault: str | None = None
         self._streaming = False
+        self._began = time.monotonic()
 
     async def run(self, body: bytes) -> web.StreamResponse:
+        """Returns the provider's response for the client, or a 502 if the connection failed."""
         try:
             async with await self._upstream.forward(self._incoming, body) as reply:
                 self._status = reply.status
@@ -239,16 +276,25 @@ class Exchange:
             self._record_reply()
 
     def _record_reply(self) -> None:
-        record_reply, self._on_settle = self._on_settle, None
-        if record_reply:
-            if not (self._meter.finished or self._meter.error):
-                self._meter.error = "the reply ended early"
-            record_reply(self._status)
+        on_reply, self._on_reply = self._on_reply, None
+        if on_reply:
+            fault = self._fault()
+            self._meter.error = self._meter.error or fault
+            on_reply(Outcome(self._status, time.monotonic() - self._began, fault))
+
+    def _fault(self) -> str | None:
+        """What went wrong. Unlike the meter's error, it never quotes the provider."""
+        if self._connection_fault:
+            return self._connection_fault
+        if not self._meter.error:
+            return None if self._meter.finished else "the reply ended early"
+        if self._status == 200:
+            return "the provider's reply held an error"
+        return f"the provider answered HTTP {self._status}"
 
     def _failed(self, error: Exception) -> web.Response:
-        what = self._meter.error = (
-            f"the connection to the provider failed ({describe_error(error)})"
-        )
+        what = f"the connection to the provider failed ({describe_error(error)})"
+        self._meter.error = self._connection_fault = what
         self._meter.metered |= isinstance(error, NEVER_SENT)
         if self._streaming and self._incoming.transport:
             self._incoming.transport.close()  # The client must see the cut, to try again.
@@ -309,7 +355,7 @@ class LineBuffer:
         self._open: list[bytes] = []
 
     def feed(self, chunk: bytes) -> bytes:
-        """The lines that this chunk completes."""
+        """Returns the lines that this chunk completes."""
         whole, end, rest = chunk.rpartition(b"\n")
         if not end:
             self._open.append(rest)
@@ -318,10 +364,12 @@ class LineBuffer:
         return lines
 
     def rest(self) -> bytes:
+        """Returns the last line, which has no line end."""
         return b"".join(self._open)
 
 
 def connection_to(proxy: TrialProxy, channel: Channel) -> HTTPConnection:
+    """Returns an HTTP connection to a trial's proxy, for a client in this process."""
     connection = HTTPConnection("gateway")
     connection.auto_open = 0  # It must never look that name up.
     connection.sock = proxy.connect(channel)

@@ -1,10 +1,11 @@
-"""A trial's only way out. It adds the key, meters each request and holds the budget."""
+"""The gateway, a trial's only way to a model: it adds the key, meters and enforces the budget."""
 
 import asyncio
 import json
 import threading
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -16,17 +17,19 @@ from citizen_bot.gateway.budget import CampaignBudget, TrialBudget
 from citizen_bot.gateway.keys import Route
 from citizen_bot.gateway.marker import marker_goes_first, marker_text
 from citizen_bot.gateway.proxy import NEVER_SENT, TrialProxy, Upstream, describe_error, open_session
+from citizen_bot.gateway.request_log import RequestLog
 from citizen_bot.plan.model import Plan
 
 T = TypeVar("T")
 
-_SECONDS = 45  # More than a connection may take, to tell an unreachable API from a slow one.
+_PROBE_SECONDS = 45  # More than a connection may take, to tell an unreachable API from a slow one.
 
 
 class Gateway:
-    """Runs in a thread of its own and listens on no port.
+    """A context manager that runs the trials' proxies in one thread. It listens on no port.
 
-    With `root`, the user's repository, it looks into plugins to see where the marker must go.
+    With `root`, the user's repository, it looks into plugins to see where the cache marker must go.
+    Raises CheckFailedError if the plan has no price table.
     """
 
     def __init__(
@@ -40,7 +43,8 @@ class Gateway:
             raise CheckFailedError("The plan has no price table. Run `citizen-bot plan pin` on it.")
         self.prices, self.campaign_budget = plan.prices, campaign_budget
         self._plan, self._routes = plan, routes
-        self._front = plan.isolate_cache and marker_goes_first(plan, root)
+        self._unlabelled = count(1)
+        self._marker_first = plan.isolate_cache and marker_goes_first(plan, root)
 
     def __enter__(self) -> Self:
         self._loop = asyncio.new_event_loop()
@@ -56,12 +60,16 @@ class Gateway:
         self._loop.close()
 
     @contextmanager
-    def trial(self, append: Callable[[Entry], None], marker: str | None) -> Iterator[TrialProxy]:
-        """`marker` is any text that no other trial has had, in this run or an earlier one.
+    def trial(
+        self, append: Callable[[Entry], None], marker: str | None, label: str | None = None
+    ) -> Iterator[TrialProxy]:
+        """Yields a proxy for one trial, which gives each entry of its record to `append`.
 
-        Leaving waits until each reply in flight is recorded. If `append` raised, it raises that.
+        `marker` seeds the cache marker: any text that no other trial has had, in any run. `label`
+        names the trial in the log. Leaving waits until each reply in flight is recorded, and then
+        raises whatever `append` or the proxy raised.
         """
-        proxy = self._run(self._open(append, marker))
+        proxy = self._run(self._open(append, marker, label))
         try:
             yield proxy
         finally:
@@ -76,12 +84,15 @@ class Gateway:
         self._session = open_session()
         self._upstreams = {name: Upstream(to, self._session) for name, to in self._routes.items()}
 
-    async def _open(self, append: Callable[[Entry], None], marker: str | None) -> TrialProxy:
+    async def _open(
+        self, append: Callable[[Entry], None], marker: str | None, label: str | None
+    ) -> TrialProxy:
         trial_budget = TrialBudget(
             append, self.prices, self._plan.budget.trial_usd, self.campaign_budget
         )
         text = marker_text(marker) if marker and self._plan.isolate_cache else None
-        return TrialProxy(trial_budget, self._upstreams, text, self._front)
+        log = RequestLog(label or f"proxy {next(self._unlabelled)}")
+        return TrialProxy(trial_budget, self._upstreams, text, self._marker_first, log)
 
     async def _stop(self) -> None:
         others = asyncio.all_tasks() - {asyncio.current_task()}
@@ -92,9 +103,10 @@ class Gateway:
 
 
 def check_routes(routes: Mapping[Channel, Route]) -> None:
-    """Sends each API an empty request, which names no model and so cannot be billed.
+    """Sends each API its provider's probe, which cannot be billed.
 
-    Only a rejected key or no connection at all is refused. Any other answer proves nothing.
+    Raises PrerequisiteError if a key is rejected or an API cannot be reached. Any other answer
+    passes, since it proves nothing.
     """
     asyncio.run(_check_all(routes))
 
@@ -113,7 +125,10 @@ async def _is_rejected(upstream: Upstream) -> bool:
     path, headers, body = upstream.provider.probe
     data = json.dumps(body).encode()
     try:
-        async with asyncio.timeout(_SECONDS), await upstream.post(path, headers, data) as reply:
+        async with (
+            asyncio.timeout(_PROBE_SECONDS),
+            await upstream.post(path, headers, data) as reply,
+        ):
             return upstream.provider.rejects_key(reply.status, await reply.content.read(4096))
     except NEVER_SENT as error:
         raise PrerequisiteError(

@@ -1,1 +1,1 @@
-"""One module for each model API: what it may be asked, and how to read its answers."""
+"""One module for each request format, which providers can share. See `wire.ApiProtocol`."""

@@ -1,10 +1,11 @@
-"""OpenAI Chat Completions."""
+"""OpenAI's Chat Completions protocol. `wire.ApiProtocol` documents its functions."""
 
-from citizen_bot.providers.protocols import openai, wire
+from citizen_bot.providers.protocols import openai_shared, wire
 from citizen_bot.providers.protocols.wire import InspectedRequest, Json, Meter, Part, ToolUse
 
 PATH = "/v1/chat/completions"
-_FIELDS = openai.FIELDS | {
+# Fields that are refused unless they are empty or have one of these values.
+_FIELDS = openai_shared.FIELDS | {
     "web_search_options": (),
     "n": (1,),
     "best_of": (1,),
@@ -21,24 +22,24 @@ _FIELDS = openai.FIELDS | {
 
 def inspect(body: Json) -> InspectedRequest:
     wire.refuse_fields(body, _FIELDS)
-    openai.refuse_searching_model(body)
-    openai.refuse_server_tools(body.get("tools"))
-    hidden = sum(map(openai.block_tokens, wire.blocks(body["messages"])))
+    openai_shared.refuse_searching_model(body)
+    openai_shared.refuse_server_tools(body.get("tools"))
+    extra = sum(map(openai_shared.block_tokens, wire.blocks(body["messages"])))
     limits = [body.get(name) for name in ("max_completion_tokens", "max_tokens")]
     limit = max((limit for limit in limits if limit is not None), default=None)
-    return InspectedRequest(wire.text_or_none(body.get("reasoning_effort")), limit, hidden)
+    return InspectedRequest(wire.text_or_none(body.get("reasoning_effort")), limit, extra)
 
 
-def prepare(body: Json, marker: str | None, front: bool) -> None:
+def prepare(body: Json, marker: str | None, marker_first: bool) -> None:
     if body.get("stream"):  # A stream reports usage only when asked to.
         body["stream_options"] = (body.get("stream_options") or {}) | {"include_usage": True}
     if not marker:
         return
     # Servers differ in whether tools or messages come first, so both are marked.
-    if front and (tools := body.get("tools")):
+    if marker_first and (tools := body.get("tools")):
         wire.mark_description(tools[0][tools[0]["type"]], marker)
     if first := next((message for message in body["messages"] if message.get("content")), None):
-        first["content"] = wire.marked(first["content"], marker)
+        first["content"] = wire.with_marker(first["content"], marker)
 
 
 def parts(body: Json) -> list[Part]:
@@ -61,13 +62,13 @@ class _Meter(Meter):
         self.read_event(reply)
 
     def read_event(self, event: Json) -> None:
-        self.identify(event)
+        self.read_ids(event)
         self.note_error(event.get("error"))
         for choice in event.get("choices") or ():
             self._add(choice.get("delta") or choice.get("message") or {})
             self._stopped |= bool(choice.get("finish_reason"))
         if event.get("usage"):  # Some servers send a running count with every chunk.
-            self.usage = openai.usage(event["usage"], "prompt", "completion")
+            self.usage = openai_shared.usage(event["usage"], "prompt", "completion")
             self.metered = self._stopped
         self.finished |= self.metered or event.get("type") == "[DONE]"
 
@@ -85,7 +86,7 @@ class _Meter(Meter):
                 elif value and name != "index":
                     call[name] = value
 
-    def said(self) -> list[Part]:
+    def reply_parts(self) -> list[Part]:
         message: Json = {name: "".join(pieces) for name, pieces in self._texts.items()}
         if self._calls:
             message["tool_calls"] = list(self._calls.values())
@@ -93,4 +94,4 @@ class _Meter(Meter):
 
     def tool_calls(self) -> list[ToolUse]:
         tools = [call.get("function") or call["custom"] for call in self._calls.values()]
-        return [openai.tool_call(tool["name"], tool) for tool in tools]
+        return [openai_shared.tool_call(tool["name"], tool) for tool in tools]

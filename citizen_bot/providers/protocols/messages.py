@@ -1,4 +1,4 @@
-"""Anthropic Messages."""
+"""Anthropic's Messages protocol. `wire.ApiProtocol` documents its functions."""
 
 import json
 import re
@@ -17,6 +17,7 @@ from citizen_bot.providers.protocols.wire import (
 )
 
 PATH = "/v1/messages"
+# Fields that are refused unless they are empty or have one of these values.
 _FIELDS: dict[str, tuple[object, ...]] = {
     "mcp_servers": (),
     "container": (),
@@ -38,16 +39,16 @@ _ATTRIBUTION = "x-anthropic-billing-header"  # Claude Code's first system block.
 def inspect(body: Json) -> InspectedRequest:
     wire.refuse_fields(body, _FIELDS)
     tools = body.get("tools") or ()
-    hidden = sum(map(_tool_tokens, tools))
+    extra = sum(map(_tool_tokens, tools))
     sizes = {tool["name"]: len(to_json(tool)) for tool in tools if tool.get("defer_loading")}
     effort = (body.get("output_config") or {}).get("effort")
     for block in wire.blocks(body["messages"]):
-        hidden += _block_tokens(block, sizes)
+        extra += _block_tokens(block, sizes)
         effort = (block.get("output_config") or {}).get("effort") or effort
     edits = (body.get("context_management") or {}).get("edits") or ()
     compacts = body.get("compaction") or any(edit["type"].startswith("compact") for edit in edits)
     return InspectedRequest(
-        wire.text_or_none(effort), body.get("max_tokens"), hidden, bool(compacts)
+        wire.text_or_none(effort), body.get("max_tokens"), extra, bool(compacts)
     )
 
 
@@ -75,7 +76,7 @@ def _block_tokens(block: Json, tool_sizes: dict[str, int]) -> int:
     return 0
 
 
-def prepare(body: Json, marker: str | None, front: bool) -> None:
+def prepare(body: Json, marker: str | None, marker_first: bool) -> None:
     """The cache is keyed on tools, then system, then messages."""
     if not marker:
         return
@@ -85,9 +86,9 @@ def prepare(body: Json, marker: str | None, front: bool) -> None:
         if tool.get("type") in (None, "custom") and not tool.get("defer_loading")
     ]
     block = {"type": "text", "text": marker}
-    if front and tools:
+    if marker_first and tools:
         wire.mark_description(tools[0], marker)
-    elif front and body.get("system"):
+    elif marker_first and body.get("system"):
         system = body["system"] = _as_blocks(body["system"])
         system.insert(system[0]["text"].startswith(_ATTRIBUTION), block)
     elif first := next((m for m in body["messages"] if m["role"] == "user"), None):
@@ -115,7 +116,7 @@ class _Meter(Meter):
         self._pieces: dict[tuple[int, str], list[str]] = {}
 
     def read_whole(self, reply: Json) -> None:
-        self.identify(reply)
+        self.read_ids(reply)
         self.note_error(reply.get("error"))
         self._blocks = dict(enumerate(reply.get("content") or ()))
         self.finished = True
@@ -125,7 +126,7 @@ class _Meter(Meter):
     def read_event(self, event: Json) -> None:
         match event["type"]:
             case "message_start":
-                self.identify(event["message"])
+                self.read_ids(event["message"])
                 self._count(event["message"]["usage"])
             case "content_block_start":
                 self._blocks[event["index"]] = event["content_block"]
@@ -157,7 +158,7 @@ class _Meter(Meter):
                 block["input"] = from_json(text, allow_inf_nan=False, allow_partial=True)
         return list(self._blocks.values())
 
-    def said(self) -> list[Part]:
+    def reply_parts(self) -> list[Part]:
         return [Part("assistant", self._content())] if self._blocks else []
 
     def tool_calls(self) -> list[ToolUse]:

@@ -1,6 +1,6 @@
-"""OpenAI Responses."""
+"""OpenAI's Responses protocol. `wire.ApiProtocol` documents its functions."""
 
-from citizen_bot.providers.protocols import openai, wire
+from citizen_bot.providers.protocols import openai_shared, wire
 from citizen_bot.providers.protocols.wire import (
     InspectedRequest,
     Json,
@@ -11,7 +11,8 @@ from citizen_bot.providers.protocols.wire import (
 )
 
 PATH = "/v1/responses"
-_FIELDS = openai.FIELDS | {
+# Fields that are refused unless they are empty or have one of these values.
+_FIELDS = openai_shared.FIELDS | {
     "previous_response_id": (),
     "conversation": (),
     "prompt": (),
@@ -29,39 +30,43 @@ def _items(body: Json) -> list[Json]:
 
 def inspect(body: Json) -> InspectedRequest:
     wire.refuse_fields(body, _FIELDS)
-    openai.refuse_searching_model(body)
-    hidden, effort = 0, None
+    openai_shared.refuse_searching_model(body)
+    extra, effort = 0, None
     # An input item can set tools and effort, as the body does.
     for item in (body, *_items(body)):
-        openai.refuse_server_tools(item.get("tools"))
+        openai_shared.refuse_server_tools(item.get("tools"))
         effort = (item.get("reasoning") or {}).get("effort") or effort
     for item in _items(body):
         if not (item.get("type") or item.get("role")):
             raise NotAllowedError("an item reference brings content from outside the trial")
         if item.get("type") == "reasoning" and item.get("id") and not item.get("encrypted_content"):
-            hidden += wire.UNBOUNDED  # The server holds its text.
-    hidden += sum(map(openai.block_tokens, wire.blocks(_items(body))))
+            extra += wire.UNBOUNDED  # The server holds its text.
+    extra += sum(map(openai_shared.block_tokens, wire.blocks(_items(body))))
     compacts = bool(body.get("context_management"))
     return InspectedRequest(
-        wire.text_or_none(effort), body.get("max_output_tokens"), hidden, compacts
+        wire.text_or_none(effort), body.get("max_output_tokens"), extra, compacts
     )
 
 
-def prepare(body: Json, marker: str | None, front: bool) -> None:
+def prepare(body: Json, marker: str | None, marker_first: bool) -> None:
     if not marker:
         return
     items = body["input"] = _items(body)
-    if front:  # OpenAI does not say in which order these reach the model, so each is marked.
+    if marker_first:  # OpenAI does not say in which order these reach the model, so each is marked.
         tools = [tool for item in (body, *items) for tool in item.get("tools") or ()]
         if described := [t for t in tools if "name" in t and not t.get("defer_loading")]:
             wire.mark_description(described[0], marker)
         if body.get("instructions"):
             body["instructions"] = marker + body["instructions"]
     prompts = [i for i in items if i.get("role") not in (None, "assistant") and i.get("content")]
-    if prompts and prompts[0]["role"] == "developer" and not (front or body.get("instructions")):
+    if (
+        prompts
+        and prompts[0]["role"] == "developer"
+        and not (marker_first or body.get("instructions"))
+    ):
         del prompts[0]  # For some models Codex sends its own instructions as the first message.
     if prompts:
-        prompts[0]["content"] = wire.marked(prompts[0]["content"], marker, "input_text")
+        prompts[0]["content"] = wire.with_marker(prompts[0]["content"], marker, "input_text")
 
 
 def parts(body: Json) -> list[Part]:
@@ -78,26 +83,26 @@ class _Meter(Meter):
         self._items: list[Json] = []
 
     def read_whole(self, reply: Json) -> None:
-        self.identify(reply)
+        self.read_ids(reply)
         self.note_error(reply.get("error"))
         self._items = reply.get("output") or self._items
         self.finished = True
-        self.usage = openai.usage(reply["usage"], "input", "output")
+        self.usage = openai_shared.usage(reply["usage"], "input", "output")
         self.metered = True
 
     def read_event(self, event: Json) -> None:
         if event["type"] in _LAST_EVENTS:
             self.read_whole(event["response"])
         elif event["type"] == "response.created":
-            self.identify(event["response"])
+            self.read_ids(event["response"])
         elif event["type"] == "response.output_item.done":
             self._items.append(event["item"])
         elif event["type"] == "error":
             self.note_error(event.get("error") or event)
 
-    def said(self) -> list[Part]:
+    def reply_parts(self) -> list[Part]:
         return [wire.as_part(item) for item in self._items]
 
     def tool_calls(self) -> list[ToolUse]:
         calls = [item for item in self._items if item["type"].endswith("_call")]
-        return [openai.tool_call(call.get("name") or call["type"], call) for call in calls]
+        return [openai_shared.tool_call(call.get("name") or call["type"], call) for call in calls]

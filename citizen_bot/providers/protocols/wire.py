@@ -1,4 +1,4 @@
-"""What the protocols have in common."""
+"""The interface that each protocol implements, and helpers for reading and marking requests."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
@@ -32,14 +32,19 @@ class ToolUse(NamedTuple):
 
 
 class InspectedRequest(NamedTuple):
+    """What a request says that bears on its cost."""
+
     effort: str | None
     output_limit: object  # As the request gives it.
-    hidden_tokens: int  # To add to the body's size for a bound on the prompt.
-    compacts: bool = False
+    extra_tokens: int  # To add to the body's size for a bound on the prompt.
+    compacts: bool = False  # Whether the server may summarise the prompt first, and bill that.
 
 
 class Meter(ABC):
-    """Reads one reply, whole or event by event."""
+    """Reads one reply, whole or event by event, for its usage and its content.
+
+    Its methods may raise any of MALFORMED for JSON of another shape. Callers expect that.
+    """
 
     def __init__(self) -> None:
         self.model: str | None = None
@@ -50,47 +55,65 @@ class Meter(ABC):
         self.metered = False  # `usage` is final.
         self.error: str | None = None
 
-    def identify(self, reply: Json) -> None:
+    def read_ids(self, reply: Json) -> None:
+        """Keeps the model's name and the reply's ID, if `reply` gives them."""
         self.model = text_or_none(reply.get("model")) or self.model
         self.response_id = text_or_none(reply.get("id")) or self.response_id
 
     def note_error(self, error: object) -> None:
+        """Keeps the message of a reply's error, if there is one."""
         if error:
             self.error = str(error.get("message", error) if isinstance(error, dict) else error)
 
     @abstractmethod
-    def read_whole(self, reply: Json) -> None: ...
+    def read_whole(self, reply: Json) -> None:
+        """Reads a reply that was not streamed."""
 
     @abstractmethod
-    def read_event(self, event: Json) -> None: ...
+    def read_event(self, event: Json) -> None:
+        """Reads the next event of a stream."""
 
     @abstractmethod
-    def said(self) -> list[Part]: ...
+    def reply_parts(self) -> list[Part]:
+        """Returns what the model has said so far, as the transcript stores it."""
 
     @abstractmethod
-    def tool_calls(self) -> list[ToolUse]: ...
+    def tool_calls(self) -> list[ToolUse]:
+        """Returns the tool calls in the reply so far."""
 
 
 class ApiProtocol(Protocol):
-    """Each protocol's module is one."""
+    """A request format. A module with these four functions is one, and so is an object.
+
+    The first three may raise any of MALFORMED, which refuses the request.
+    """
 
     def inspect(self, body: Json) -> InspectedRequest:
-        """Raises NotAllowedError for whatever reaches the web or cannot be priced."""
+        """Returns what bears on the cost. Raises NotAllowedError for web access or no price."""
 
-    def prepare(self, body: Json, marker: str | None, front: bool) -> None:
-        """Put the marker ahead of the messages or, with `front`, ahead of everything."""
+    def prepare(self, body: Json, marker: str | None, marker_first: bool) -> None:
+        """Changes `body` for forwarding: asks for usage if need be, and adds the cache marker.
 
-    def parts(self, body: Json) -> list[Part]: ...
+        The marker goes ahead of the messages or, with `marker_first`, ahead of everything.
+        """
 
-    def meter(self) -> Meter: ...
+    def parts(self, body: Json) -> list[Part]:
+        """Returns the request's tools, system prompt and messages, in that order."""
+
+    def meter(self) -> Meter:
+        """Returns a new meter, for one reply."""
 
 
 def text_or_none(value: object) -> str | None:
+    """Returns `value` if it is a string that is not empty, and otherwise None."""
     return value if isinstance(value, str) and value else None
 
 
 def refuse_fields(body: Json, harmless: Mapping[str, tuple[object, ...]]) -> None:
-    """Each listed field, dotted if nested, must be empty or have one of its harmless values."""
+    """Raises NotAllowedError unless each listed field is empty or has a listed value.
+
+    A nested field's name is dotted.
+    """
     for path, values in harmless.items():
         value: Any = body
         for name in path.split("."):
@@ -102,7 +125,7 @@ def refuse_fields(body: Json, harmless: Mapping[str, tuple[object, ...]]) -> Non
 
 
 def blocks(items: Iterable[Json]) -> Iterator[Json]:
-    """Every message and content block, however nested. Tool inputs are data, and left out."""
+    """Yields every message and content block, however nested, but not a tool's input."""
     for item in items:
         yield item
         for name in ("content", "output", "source", "tool_changes"):
@@ -114,6 +137,7 @@ def blocks(items: Iterable[Json]) -> Iterator[Json]:
 
 
 def as_part(item: Json) -> Part:
+    """Returns a message or other item of a conversation as the transcript stores it."""
     rest = {name: value for name, value in item.items() if name != "role" and value is not None}
     if rest.keys() - {"type", "id", "status"} == {"content"} and "role" in item:
         return Part(str(item["role"]), rest["content"])
@@ -121,15 +145,20 @@ def as_part(item: Json) -> Part:
 
 
 def conversation(tools: object, system: object, items: Iterable[Json]) -> list[Part]:
+    """Returns the tools and the system prompt, if there are any, and then the items."""
     ahead = [Part("tools", tools), Part("system", system)]
     return [*(part for part in ahead if part.content), *map(as_part, items)]
 
 
-def marked(content: str | list[Json], marker: str, text_type: str = "text") -> str | list[Json]:
+def with_marker(
+    content: str | list[Json], marker: str, text_type: str = "text"
+) -> str | list[Json]:
+    """Returns a message's content with the marker at its start."""
     if isinstance(content, str):
         return marker + content
     return [{"type": text_type, "text": marker}, *content]
 
 
 def mark_description(tool: Json, marker: str) -> None:
+    """Puts the marker at the start of a tool's description, in place."""
     tool["description"] = marker + (tool.get("description") or "")

@@ -11,15 +11,17 @@ FIELDS: dict[str, tuple[object, ...]] = {
 }
 _IMAGE_TOKENS = 50_000  # Some small models count a large image as about 48,000.
 _SEARCHING_MODELS = ("-search", "-deep-research")
-_FOREIGN_BLOCKS = ("input_audio", "audio", "input_video", "video_url", "item_reference")
+_UNPRICED_BLOCKS = ("input_audio", "audio", "input_video", "video_url", "item_reference")
 
 
 def refuse_searching_model(body: Json) -> None:
+    """Raises NotAllowedError if the model is one that searches the web."""
     if any(word in body["model"] for word in _SEARCHING_MODELS):
         raise NotAllowedError(f"the model {body['model']} searches the web")
 
 
 def refuse_server_tools(tools: list[Json] | None) -> None:
+    """Raises NotAllowedError if any tool would run on the provider's side."""
     for tool in tools or ():
         kind = tool["type"]
         if kind == "namespace":
@@ -37,9 +39,12 @@ def _runs_on_the_client(tool: Json) -> bool:
 
 
 def block_tokens(block: Json) -> int:
-    """What a content block adds to the prompt beyond its own bytes."""
+    """Returns the most tokens that a content block adds to the prompt beyond its own bytes.
+
+    Raises NotAllowedError for content that comes from outside the trial or has no price.
+    """
     kind, file = block.get("type"), block.get("file") or block
-    if kind in _FOREIGN_BLOCKS or block.get("audio"):
+    if kind in _UNPRICED_BLOCKS or block.get("audio"):
         raise NotAllowedError(f"the price table cannot bound content of type {kind or 'audio'}")
     if file.get("file_id") or file.get("file_url"):
         raise NotAllowedError("a file ID or address brings content from outside the trial")
@@ -52,7 +57,10 @@ def block_tokens(block: Json) -> int:
 
 
 def usage(counts: Json, prompt: str, output: str) -> Usage:
-    """OpenAI's input count includes what was read from the cache and written to it."""
+    """Returns a reply's tokens by class. `prompt` and `output` start the names of its counts.
+
+    OpenAI's input count includes what was read from the cache and written to it.
+    """
     details = counts.get(f"{prompt}_tokens_details") or {}
     read, written = details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0
     long = (details.get("cache_write_tokens_details") or {}).get("ttl_12h_tokens") or 0
@@ -68,6 +76,7 @@ def usage(counts: Json, prompt: str, output: str) -> Usage:
 
 
 def tool_call(name: str, call: Json) -> ToolUse:
+    """Returns a tool call with its input as JSON text, whichever kind of tool it is."""
     given = call.get("arguments")
     if not isinstance(given, str):  # A free-form or predefined tool.
         value = given or call.get("input") or call.get("action") or call.get("operation")
