@@ -26,7 +26,10 @@ class BrokenProofError(CheckFailedError):
 
 
 def collect(root: Path, run_commits: Iterable[str], plan_commit: str, path: str) -> dict[str, str]:
-    """The commits from each run commit down to `plan_commit`, and the plan's file at both ends."""
+    """Returns the git objects, in base64 by ID, that tie each run commit to `plan_commit`.
+
+    They are the commits between them, and the plan's file at both ends.
+    """
     run_commits = list(run_commits)
     graph = git(root, "rev-list", "--parents", *run_commits, f"^{plan_commit}")
     parents = {commit: rest for commit, *rest in map(str.split, graph.splitlines())}
@@ -46,14 +49,17 @@ class Proof:
         self._objects = objects
 
     def descends(self, commit: str, ancestor: str) -> bool:
+        """Returns whether the objects show that `commit` descends from `ancestor`."""
         return bool(_shortest_line(commit, ancestor, self._parents))
 
     def committed_at(self, commit: str) -> datetime:
+        """Returns the commit's date. Raises BrokenProofError if the objects do not give it."""
         if not (match := _COMMITTED.search(self._header(commit))):
             raise BrokenProofError(f"commit {commit[:7]} has no committer date")
         return datetime.fromtimestamp(int(match[1]), UTC)
 
     def file_at(self, commit: str, path: str) -> bytes:
+        """Returns the file at the commit. Raises BrokenProofError if the objects lack it."""
         if not (match := _TREE.match(self._header(commit))):
             raise BrokenProofError(f"commit {commit[:7]} has no tree")
         object_id = match[1].decode()

@@ -67,7 +67,10 @@ class Audit(Model):
     )
 
     def findings(self, reward: Reward) -> list[Finding]:
-        """Derived each time, so that a file cannot claim a clean audit beside a failed one."""
+        """Returns what is wrong with the arms and tasks.
+
+        It is derived each time, so that a file cannot claim a clean audit beside a failed one.
+        """
         rebuilt = [
             Finding(
                 rule="arm-rebuild",
@@ -81,7 +84,7 @@ class Audit(Model):
         return [*rebuilt, *faulty, *self._early_exits()]
 
     def task_findings(self, name: str, reward: Reward) -> list[Finding]:
-        """Each fault that rules this task out."""
+        """Returns a finding for each fault that rules this task out."""
         return [
             Finding(rule=rule, message=f"Task {name}: {message}", fix=f"{fix}, {_EXCLUDE}")
             for rule, message, fix in (
@@ -104,7 +107,7 @@ class Audit(Model):
 
 
 def join_audits(shards: Sequence[Audit]) -> Audit:
-    """Of the shards of a run, or of a shard's starts in order."""
+    """Returns one audit from those of a run's shards, or of a shard's starts in order."""
     tasks: dict[str, TaskAudit] = {}
     for name, task in (pair for shard in shards for pair in shard.tasks.items()):
         # A resume on another machine records again, and earlier trials had the earlier downloads.
@@ -121,7 +124,7 @@ def join_audits(shards: Sequence[Audit]) -> Audit:
 
 
 def faults(task: TaskAudit, reward: Reward) -> Iterator[tuple[str, str, str]]:
-    """Each with its rule, what was found, and the fix."""
+    """Yields each fault that the audit shows in a task: its rule, what was found, and the fix."""
     for line in task.downloads:
         message = f"its check downloads its tools ({line}), and a check has no network"
         yield "check-downloads", message, "Move that into the image"

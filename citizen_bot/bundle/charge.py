@@ -17,11 +17,16 @@ class Charge(NamedTuple):
 
 
 def worst_case(request: Request, price: ModelPrice) -> float:
+    """Returns the most that the request can cost, in US dollars."""
     return request.passes * price.worst_case(request.max_prompt_tokens, request.max_output_tokens)
 
 
 def charge(request: Request, reply: Reply | None, prices: PriceTable) -> Charge:
-    """`reply` is None if the runner died before it was recorded."""
+    """Returns the bounds of one request's cost.
+
+    `reply` is None if the runner died before recording it. Raises CheckFailedError if the table has
+    no price for the model.
+    """
     asked = prices.models.get(request.model)
     if asked is None:
         raise CheckFailedError(

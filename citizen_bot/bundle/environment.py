@@ -64,6 +64,7 @@ class EnvironmentTally:
         self._held_back: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
 
     def add(self, record: Record) -> None:
+        """Counts one trial's missed downloads and held-back changes."""
         arm = record.start.arm
         for asked in record.all(Downloaded):
             if asked.missed:

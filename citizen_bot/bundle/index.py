@@ -69,6 +69,7 @@ class Stops(Model):
 
 
 def bundle_name(plan_name: str, authorization: RunAuthorization) -> str:
+    """Returns the name of a run's bundle: the plan's, with a suffix if the run is exploratory."""
     if not authorization.exploratory:
         return plan_name
     start = authorization.starts[-1]
@@ -84,12 +85,18 @@ class UnsafeBundleError(CheckFailedError):
 
 
 def file_finding(rule: str, file: str, message: str) -> Finding:
+    """Returns a finding about a damaged file of a bundle, with the usual fix."""
     fix = "Restore the bundle as it was published, or build it again: `citizen-bot bundle`."
     # A name that is not UTF-8 could not be printed.
     return Finding(rule=rule, file=file.encode(errors="replace").decode(), message=message, fix=fix)
 
 
 def read_index(folder: Path) -> Index:
+    """Returns the folder's bundle.json.
+
+    Raises InputError if the folder is not a bundle that can be read, and UnsafeBundleError if the
+    index is a link or a special file.
+    """
     path = folder / INDEX
     if not os.path.lexists(path):
         found = sorted(str(index.parent) for index in folder.glob(f"*/{INDEX}"))
@@ -115,13 +122,16 @@ def read_index(folder: Path) -> Index:
 
 
 def error_detail(error: Exception, file: object) -> str:
-    """An error's own words, for a finding that names the file and the fix by itself."""
+    """Returns an error's message alone, for a finding that gives the file and the fix itself."""
     words = str(error).removeprefix(str(file)).removeprefix(": ")
     return words.removesuffix(" Correct it there.")
 
 
 def plain_files(folder: Path) -> list[str]:
-    """The path of every file, from the folder."""
+    """Returns every file's path from the folder, sorted.
+
+    Raises UnsafeBundleError if a file is unsafe to read or there are over MAX_FILES.
+    """
     names: list[str] = []
     for name in _walk(folder, ""):
         names.append(name)
@@ -133,7 +143,10 @@ def plain_files(folder: Path) -> list[str]:
 
 
 def listing_faults(folder: Path, index: Index, present: list[str]) -> Iterator[Finding]:
-    """Only files found in the folder are opened, so no path in the index can lead out of it."""
+    """Yields a finding for each difference between the index and the files that are present.
+
+    Only files found in the folder are opened, so no path in the index can lead out of it.
+    """
     for name in sorted(index.files.keys() - present):
         if name.startswith("/") or ".." in re.split(r"[/\\]", name):
             yield file_finding(

@@ -102,12 +102,15 @@ class Manifests(Model):
 
 
 def listing_digest(files: Iterable[File]) -> str:
-    """The digest by which a plan pins these files."""
+    """Returns the digest by which a plan pins these files."""
     return tree.listing_digest({file.path: (file.content, file.kind) for file in files})
 
 
 def join_manifests(shards: Sequence[Manifests]) -> Manifests:
-    """Of the shards of a run, or of a shard's starts in order."""
+    """Returns one set of manifests from a run's shards, or from a shard's starts in order.
+
+    Raises CheckFailedError if they were built differently.
+    """
     first = shards[0]
     if any(_arms_of(shard) != _arms_of(first) for shard in shards):
         raise CheckFailedError("The shards built different arms. Join only shards of one run.")
@@ -120,6 +123,7 @@ def join_manifests(shards: Sequence[Manifests]) -> Manifests:
 
 
 def manifest_findings(manifests: Manifests, plan: Plan) -> list[Finding]:
+    """Returns a finding for whatever was installed and the plan does not pin or declare."""
     if set(manifests.arms) != set(plan.arms):
         message = f"The manifests are of {sorted(manifests.arms)}, not of {sorted(plan.arms)}"
         return [Finding(rule="arm-manifest", message=message, fix=_DECLARE)]

@@ -38,12 +38,14 @@ E = TypeVar("E")
 
 
 def record_name(position: int) -> str:
-    """The record's path inside a run folder or a bundle."""
+    """Returns the record's path inside a run folder or a bundle."""
     return f"trials/{position:06d}.jsonl.gz"
 
 
 @dataclass(frozen=True)
 class Record:
+    """One trial's record. Messages, output and files stay on disk until they are asked for."""
+
     path: Path
     start: Start
     events: Sequence[Entry]  # Every entry but messages, output and changed files, in order.
@@ -56,13 +58,16 @@ class Record:
     _only_block: bytes | None  # Kept, so that an ordinary record is unpacked once.
 
     def all(self, kind: type[E]) -> list[E]:
+        """Returns the record's events of this kind, in order."""
         return self._by_kind.get(kind, [])
 
     def last(self, kind: type[E]) -> E | None:
+        """Returns the last event of this kind, or None."""
         found = self.all(kind)
         return found[-1] if found else None
 
     def exchanges(self) -> list[tuple[Request, Reply | None]]:
+        """Returns each request with its reply, or with None if no reply was recorded."""
         replies = {reply.number: reply for reply in self.all(Reply)}
         return [(request, replies.get(request.number)) for request in self.all(Request)]
 
@@ -74,11 +79,11 @@ class Record:
             yield from (entry for entry in entries if isinstance(entry, FileChange))
 
     def blocks(self) -> Iterator[bytes]:
-        """The unpacked bytes, in whole lines."""
+        """Yields the uncompressed bytes, in whole lines."""
         return _blocks(self.path) if self._only_block is None else iter([self._only_block])
 
     def entries(self, containing: bytes = b"") -> Iterator[Entry]:
-        """Every entry, messages and output too, whose line holds these bytes."""
+        """Yields every entry, messages and output too, whose line holds these bytes."""
         for block in self.blocks():
             if containing in block:
                 lines = [line for line in block[:-1].split(b"\n") if containing in line]
@@ -86,6 +91,7 @@ class Record:
 
 
 def read_record(path: Path) -> Record:
+    """Returns a trial's record. Raises InputError if it is damaged or past a limit."""
     event_lines: list[bytes] = []
     parents: dict[int, int | None] = {}
     file_places: set[int] = set()

@@ -116,8 +116,12 @@ class Row(Model):
 
 
 def derive_row(record: Record, plan: Plan) -> Row:
+    """Returns the row that a record gives. The runner and the verifier both call this.
+
+    Raises CheckFailedError if the plan lacks a price that the record needs.
+    """
     start, launch, ended = record.start, record.last(Launch), record.last(Exit)
-    outcome, detail, passed = _judged(record, plan.tasks.reward)
+    outcome, detail, passed = _outcome_of(record, plan.tasks.reward)
     report = ended.report if ended else AgentReport()
     return Row(
         task=start.task,
@@ -148,7 +152,7 @@ def derive_row(record: Record, plan: Plan) -> Row:
 
 
 def cost_bounds(record: Record, prices: PriceTable) -> tuple[float, float]:
-    """The least and the most that the record's requests cost, on every channel."""
+    """Returns the least and the most that the record's requests cost, on every channel."""
     return _bounds([charge(*exchange, prices) for exchange in record.exchanges()])
 
 
@@ -194,7 +198,7 @@ def _fell_back(served: Sequence[str], model: ModelSpec, outcome: Outcome) -> boo
     return not all(any(is_snapshot_of(each, known) for known in model.secondary) for each in others)
 
 
-def _judged(record: Record, rule: Reward) -> tuple[Outcome, str, bool]:
+def _outcome_of(record: Record, rule: Reward) -> tuple[Outcome, str, bool]:
     """The outcome, its detail, and whether it is a pass. A bad ending beats any reward."""
     ended = record.last(Exit)
     if ended is None:

@@ -81,7 +81,7 @@ class CampaignStart(Model):
 
 
 def registered_starts(starts: Sequence[CampaignStart]) -> list[CampaignStart]:
-    """The starts that make up a plan's one run."""
+    """Returns the starts that make up a plan's one registered run."""
     first = max((index for index, start in enumerate(starts) if start.begins_anew), default=0)
     return [start for start in starts[first:] if start.kind != "exploratory"]
 
@@ -118,4 +118,5 @@ class Stop(Model):
 
 
 def format_utc(time: datetime) -> str:
+    """Returns the time in UTC, to the second, as reports show it."""
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -31,7 +31,7 @@ _MODELS: dict[str, Any] = {
 
 
 def schemas() -> dict[str, str]:
-    """Each schema's text, by the name of its file."""
+    """Returns each schema's text, by the name of its file."""
     return {
         f"{name}.schema.json": json.dumps(_DIALECT | TypeAdapter(model).json_schema(), indent=1)
         + "\n"

@@ -15,7 +15,7 @@ def _part(path: Path, number: int) -> Path:
 
 
 def read_split_file(path: Path) -> Iterator[bytes]:
-    """The file's bytes, at most a MiB at a time."""
+    """Yields the bytes of a file and of its further parts, at most a MiB at a time."""
     for number in count():
         with _part(path, number).open("rb", buffering=0) as file:
             while chunk := file.read(MIB):
@@ -25,6 +25,7 @@ def read_split_file(path: Path) -> Iterator[bytes]:
 
 
 def read_whole(path: Path, limit: int) -> bytes:
+    """Returns the bytes of all the file's parts. Raises InputError if they pass `limit`."""
     size = 0
     for piece in takewhile(Path.exists, (_part(path, number) for number in count())):
         if (size := size + piece.stat().st_size) > limit:
@@ -33,6 +34,7 @@ def read_whole(path: Path, limit: int) -> bytes:
 
 
 def write_split_file(path: Path, chunks: Iterable[bytes]) -> None:
+    """Writes a new file, in parts of at most PART_BYTES. Raises FileExistsError if it exists."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch(exist_ok=False)
     written = 0

@@ -42,6 +42,7 @@ class TextClaims(NamedTuple):
 
 
 def read_notes(path: Path) -> str:
+    """Returns a file's text. Raises InputError if it cannot be read or is too long."""
     text = read_text(path, MAX_FILE_BYTES)
     if len(text.splitlines()) > MAX_LINES:
         raise InputError(f"{path}: longer than {MAX_LINES:,} lines. Move old entries elsewhere.")
@@ -49,6 +50,7 @@ def read_notes(path: Path) -> str:
 
 
 def claims_in(markdown: str) -> Iterator[WrittenClaim]:
+    """Yields each sentence that makes a claim, with its links. Non-claims are passed over."""
     seen: set[tuple[object, ...]] = set()
     for section in sections(markdown):
         if section and section[0].is_label and section[0].text.lower() == "what we do not claim":
@@ -66,22 +68,29 @@ def claims_in(markdown: str) -> Iterator[WrittenClaim]:
 
 
 def links_in(markdown: str) -> tuple[str, ...]:
+    """Returns the targets of the text's links."""
     return _links(passage for section in sections(markdown) for passage in section)
 
 
 class Objection(NamedTuple):
+    """Why a claim is not supported, and how to mend it."""
+
     rule: str
     message: str
     fix: str
 
 
 class CitedBundle(NamedTuple):
+    """A bundle that a claim links to, with any reason why it can back no claim."""
+
     path: str  # In the repository.
     verification: Verification | None  # None if it cannot be read.
     objection: Objection | None  # Why it backs no claim at all.
 
 
 class BundleLibrary:
+    """The bundles of a repository. Each is verified once, when it is first cited."""
+
     def __init__(self, root: Path, is_the_run: Callable[[Verification], bool]) -> None:
         """`is_the_run` asks the ledger. It is called only for a bundle that could back a claim."""
         self.root = root.resolve()
@@ -90,14 +99,14 @@ class BundleLibrary:
         self._linked: dict[tuple[tuple[str, ...], Path], list[CitedBundle]] = {}
 
     def all_cited(self, links: tuple[str, ...], folder: Path) -> list[CitedBundle]:
-        """Remembered, since each claim of a table or a paragraph has the same links."""
+        """Returns the bundles that the links point to, each once."""
         if (links, folder) not in self._linked:
             found = {each.path: each for link in links if (each := self.cited(link, folder))}
             self._linked[links, folder] = list(found.values())
         return self._linked[links, folder]
 
     def cited(self, link: str, folder: Path) -> CitedBundle | None:
-        """The bundle that a link in a file in `folder` points at or into, if it does."""
+        """Returns the bundle that a link in a file in `folder` points at or into, or None."""
         target = unquote(re.split(r"[?#]", link)[0])
         address, named = _ADDRESS.match(target), _IN_BUNDLES.search(target)
         places = [] if address else [folder / target, self.root / target.lstrip("/")]
@@ -121,6 +130,7 @@ class BundleLibrary:
         return next((each for each in inside if (each / INDEX).is_file()), None)
 
     def open(self, path: Path) -> CitedBundle:
+        """Returns the bundle at `path`, verified."""
         if path not in self._opened:
             self._opened[path] = self._examine(path)
         return self._opened[path]
@@ -153,6 +163,7 @@ class BundleLibrary:
 
 
 def review_claims(texts: Iterable[TextClaims], library: BundleLibrary) -> ClaimsReview:
+    """Returns each claim's status against the bundles that it cites, and the findings."""
     judged = [_check_claim(made, notes, library) for notes in texts for made in notes.made]
     return ClaimsReview(
         claims=tuple(claim for claim, _ in judged),

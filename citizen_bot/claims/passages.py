@@ -42,6 +42,8 @@ class Passage:
 
 
 class Sentence(NamedTuple):
+    """One sentence of a passage, and the line on which it starts."""
+
     line: int
     text: str
     prose: str  # The same, with its code blanked out.
@@ -52,6 +54,7 @@ class Sentence(NamedTuple):
 
 
 def sentences(passage: Passage) -> Iterator[Sentence]:
+    """Yields the passage's sentences, each with its line, and its prose without inline code."""
     prose = re.sub(r"`[^`]*`", lambda code: "…" * len(code[0]), passage.text)
     ends = [found.end() for found in _SENTENCE_END.finditer(prose)]
     line = passage.line
@@ -127,7 +130,7 @@ class _Reader(HTMLParser):
 
 
 def sections(markdown: str) -> list[list[Passage]]:
-    """The passages from each heading to the next."""
+    """Returns the passages, grouped from each heading to the next."""
     found: list[list[Passage]] = [[]]
     tokens = iter(_PARSER.parse(markdown))
     for token in tokens:

@@ -64,6 +64,7 @@ _NOT_NOTES = ("plans/", "bundles/")  # Hypotheses and generated reports.
 
 
 def is_release(title: str, branch: str, labels: Iterable[str]) -> bool:
+    """Returns whether a pull request's title, branch or labels mark it as a release."""
     return bool(
         any(_LABEL.fullmatch(label.lower().strip()) for label in labels)
         or _BRANCH.fullmatch(branch.lower())
@@ -72,7 +73,10 @@ def is_release(title: str, branch: str, labels: Iterable[str]) -> bool:
 
 
 def review_files(files: Iterable[Path]) -> ClaimsReview:
-    """Each file is read against its own repository or, with no bundles there, against this one."""
+    """Returns the review of the claims in these files.
+
+    Each is checked against its own repository's bundles or, if that has none, this one's.
+    """
     ledger = cache(lambda root: Ledger.fetch(root).histories())
 
     @cache
@@ -94,7 +98,10 @@ def review_files(files: Iterable[Path]) -> ClaimsReview:
 def review_release(
     root: Path, *, base: str, head: str, title: str, body: str, ledger: Mapping[str, History]
 ) -> ReleaseReview:
-    """`root` is a work tree of `head`, with full history and tags."""
+    """Returns the evidence behind a release, and the review of its claims.
+
+    `root` must be a work tree of `head`, with full history and tags.
+    """
     library = BundleLibrary(root, lambda verification: _is_the_run(ledger, verification))
     described = list(claims_in(body))
     # A title is not Markdown: it hides nothing, and relies on the description's links.
@@ -122,7 +129,7 @@ def review_release(
 
 
 def added_claims(root: Path, base: str, head: str) -> Iterator[TextClaims]:
-    """The claims that the pull request adds to Markdown files, or whose links it changes."""
+    """Yields the claims that a pull request adds to Markdown files, or whose links it changes."""
     fork = git(root, "merge-base", base, head)
     fields = iter(_diff(root, "--name-status", "--find-renames", "--diff-filter=d", fork, head))
     for change in fields:
@@ -137,7 +144,7 @@ def added_claims(root: Path, base: str, head: str) -> Iterator[TextClaims]:
 
 
 def measured_code(root: Path, head: str, run: RunSummary) -> Iterator[MeasuredComponent]:
-    """Each component of the treatments, against the work tree of `head`."""
+    """Yields each component of the treatments, compared with the work tree of `head`."""
     plan = run.plan
     treated = (plan.arms[arm].components for arm in plan.arms_with("treatment"))
     for name in dict.fromkeys(name for components in treated for name in components):

@@ -71,6 +71,8 @@ _ADJOINS = re.compile(rf"[ -]?(?:of (?:the|their|its|your) (?:\w+ )?|(?!{_BREAK}
 
 
 class Statement(NamedTuple):
+    """What a sentence says of one metric: in which direction it changed, and by how much."""
+
     metric: Metric
     direction: Direction
     # A share of the control's figure or, for a pass rate, a difference. For "no-worse" it is the
@@ -81,6 +83,7 @@ class Statement(NamedTuple):
 
 
 def statements(sentence: str) -> list[Statement]:
+    """Returns what the sentence states about each metric. A question states nothing."""
     text = _normalised(sentence)
     if _QUESTION.fullmatch(text):
         return []
@@ -98,6 +101,8 @@ def statements(sentence: str) -> list[Statement]:
 
 
 class Phrase(NamedTuple):
+    """A word for a metric in a sentence, with the change and the amount that go with it."""
+
     term: Comparative | Quantity
     change: Change | None
     change_start: int

@@ -66,11 +66,13 @@ _SHARE_AFTER = re.compile(r" (?:of|the|as)\b|[ -]price")
 
 
 def any_of(words: str) -> str:
-    """Alternatives separated by white space. An underscore stands for a space or a hyphen."""
+    """Returns a pattern for any of the words. An underscore stands for a space or a hyphen."""
     return "(?:" + "|".join(words.split()).replace("_", "[ -]") + ")"
 
 
 class Quantity(NamedTuple):
+    """A noun for a metric, such as "cost"."""
+
     pattern: str
     metric: Metric
     more_is_better: bool = False
@@ -78,6 +80,8 @@ class Quantity(NamedTuple):
 
 
 class Comparative(NamedTuple):
+    """A word that names both a metric and a direction, such as "cheaper"."""
+
     pattern: str
     metric: Metric
     better: bool
@@ -243,6 +247,7 @@ class Amount(NamedTuple):
 
 
 def parse_number(text: str) -> float:
+    """Returns the value of a number in digits or in words, such as 1,200 or twenty-five."""
     if text[0].isalpha():
         return float(sum(_WORDS.get(word, 0) for word in text.split("-")))
     # A comma before three digits separates thousands; any other is a decimal comma.
@@ -251,7 +256,7 @@ def parse_number(text: str) -> float:
 
 
 def find_amounts(text: str) -> Iterator[Amount]:
-    """Every amount in normalised text, in order."""
+    """Yields every amount in normalised text, in order."""
     for found in _AMOUNT.finditer(text):
         before = " " + text[max(0, found.start() - 20) : found.start()]
         is_part_of_the_work = _OTHER_BEFORE.search(before) and _OF_WORK.match(text, found.end())

@@ -39,6 +39,7 @@ _FILES_NAMED = 5
 
 
 def release_page(review: ReleaseReview, origin: Origin) -> Page:
+    """Returns the page that a release's pull request gets as its comment."""
     since = say("since `{}`", review.since) if review.since else "so far"
     rows = [_row(bundle, origin) for bundle in review.bundles]
     blocks = non_empty(
@@ -57,6 +58,7 @@ def release_page(review: ReleaseReview, origin: Origin) -> Page:
 
 
 def claims_page(review: ClaimsReview) -> Page:
+    """Returns the page that `citizen-bot claims` prints."""
     return Page(_claims_headline(review.claims), non_empty(_passed_claims(review.claims)))
 
 

@@ -46,6 +46,7 @@ def start_log(context: typer.Context, wanted: bool) -> None:
 
 
 def parse_pairs(option: str, arguments: list[str] | None) -> dict[str, str]:
+    """Returns a repeated KEY=VALUE option as a mapping. Raises InputError if a part is blank."""
     found = {}
     for argument in arguments or ():
         key, _, value = (part.strip() for part in argument.partition("="))
@@ -58,6 +59,7 @@ def parse_pairs(option: str, arguments: list[str] | None) -> dict[str, str]:
 def load_results(
     paths: list[str], columns: list[str] | None, prices: Path | None, **options: Any
 ) -> "Results":
+    """Returns the results made elsewhere that the options name. Raises InputError if unreadable."""
     from citizen_bot.importers.model import Options
     from citizen_bot.importers.prices import read_prices
     from citizen_bot.importers.results import read_results

@@ -1,4 +1,4 @@
-"""A campaign run from the command line: gate, shard, bundle, verdict."""
+"""A campaign run from the command line: recording its start, running it and bundling it."""
 
 import os
 import shlex
@@ -36,7 +36,10 @@ def checked_shard(
     exploratory: bool,
     warn: bool = True,
 ) -> Shard:
-    """Refuses a plan that `plan check` would, or whose pinned files have changed."""
+    """Returns the shard to run, as (number, count) of the plan.
+
+    Raises CheckFailedError if `plan check` would refuse the plan or its pinned files have changed.
+    """
     root = repository_root(plan)
     review = review_plan(plan, root, exploratory=exploratory)
     if not review.passed:
@@ -63,7 +66,10 @@ def _default_run_dir(
 def run_locally(
     shard: Shard, environ: Mapping[str, str], *, exploratory: bool, forfeit: bool = False
 ) -> None:
-    """Passes the gate from this machine, then runs whatever the shard still lacks."""
+    """Records a start from this machine, then runs the trials that the shard still lacks.
+
+    Raises CheckFailedError if the start is refused or the run stops early.
+    """
     guard = StartGuard(shard, exploratory=exploratory, forfeit=forfeit)
     guard.preflight()
     if not is_finished(shard.run_dir):
@@ -76,6 +82,7 @@ def run_locally(
 
 
 def read_authorization(path: Path) -> RunAuthorization:
+    """Returns the run.json at `path`. Raises InputError if it is missing or damaged."""
     if authorization := stored(path, RunAuthorization):
         return authorization
     raise InputError(f"{path}: no such file. Run the `prepare` step first.")
@@ -84,7 +91,10 @@ def read_authorization(path: Path) -> RunAuthorization:
 def run_with_authorization(
     shard: Shard, authorization: RunAuthorization, environ: Mapping[str, str]
 ) -> None:
-    """For a workflow, whose gate job has asked GitHub already."""
+    """Runs a shard of a workflow, whose gate job has recorded the start already.
+
+    Raises CheckFailedError if that start is for another plan or the run stops early.
+    """
     start = authorization.starts[-1]
     if start.plan != shard.document.digest or len(start.budgets_usd) != shard.count:
         raise CheckFailedError(
@@ -109,6 +119,7 @@ def bundle_run(shard: Shard, bundles: Path) -> Path:
 
 
 def show_bundle(bundle: Path) -> None:
+    """Verifies the bundle and prints the result. Raises CheckFailedError if it is not valid."""
     from citizen_bot.verifier.verify import verify
 
     verification = verify(bundle)
@@ -119,6 +130,7 @@ def show_bundle(bundle: Path) -> None:
 
 
 def show_schedule(shard: Shard) -> None:
+    """Prints the shard's trials in order, and the cost ceiling."""
     document = shard.document
     slots = shard.slots(task_manifest(document, shard.root))
     width = max((len(slot.task) for slot in slots), default=0)
@@ -133,7 +145,7 @@ def show_schedule(shard: Shard) -> None:
 
 
 def display_path(path: Path) -> str:
-    """As the user would type it."""
+    """Returns the path as the user would type it: quoted, and relative if it is below here."""
     here = Path.cwd()
     return shlex.quote(str(path.relative_to(here) if path.is_relative_to(here) else path))
 

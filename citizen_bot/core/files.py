@@ -18,6 +18,7 @@ _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
+    """Returns the file's bytes. Raises InputError if it is unreadable or over `limit` bytes."""
     try:
         with path.open("rb") as file:
             too_large = os.fstat(file.fileno()).st_size > limit
@@ -30,6 +31,10 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def decode(data: bytes, name: object) -> str:
+    """Returns UTF-8 text without its byte order mark.
+
+    Raises InputError, naming the line, if not.
+    """
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -38,6 +43,7 @@ def decode(data: bytes, name: object) -> str:
 
 
 def read_text(path: Path, limit: int) -> str:
+    """Returns a UTF-8 file's text. Raises InputError as `read_bytes` and `decode` do."""
     return decode(read_bytes(path, limit), path)
 
 
@@ -64,7 +70,11 @@ STRICT_JSON = json.JSONDecoder(
 
 
 def parse_json(text: str, name: object) -> Any:
-    """JSON with no duplicate keys and no non-finite numbers, which readers disagree about."""
+    """Returns the value of JSON text.
+
+    Raises InputError if it is not JSON, or has a duplicate key or a non-finite number, which
+    readers disagree about.
+    """
     try:
         return STRICT_JSON.decode(text)
     except RecursionError as error:
@@ -74,10 +84,15 @@ def parse_json(text: str, name: object) -> Any:
 
 
 def read_json(path: Path, limit: int) -> Any:
+    """Returns a JSON file's value. Raises InputError as `read_text` and `parse_json` do."""
     return parse_json(read_text(path, limit), path)
 
 
 def validate(model: type[M], value: object, name: object) -> M:
+    """Returns `value` as the model.
+
+    Raises InputError, naming the first faults, if it is not one.
+    """
     try:
         return model.model_validate(value)
     except ValidationError as error:
@@ -89,11 +104,12 @@ def validate(model: type[M], value: object, name: object) -> M:
 
 
 def read_model(model: type[M], path: Path, limit: int) -> M:
+    """Returns a JSON file as the model. Raises InputError if it is unreadable or does not fit."""
     return validate(model, read_json(path, limit), path)
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """After a crash the file is either whole or as it was."""
+    """Writes the file so that, after a crash, it is either whole or as it was."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
@@ -107,15 +123,17 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def write_model(path: Path, model: BaseModel) -> None:
+    """Writes the model as indented JSON, atomically."""
     write_atomically(path, model.model_dump_json(indent=1).encode() + b"\n")
 
 
 def cache_dir() -> Path:
-    """Where downloads are kept between runs. Everything in it can be fetched again."""
+    """Returns the folder that keeps downloads between runs. All in it can be fetched again."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "citizen-bot"
 
 
 def strict_json(text: str, name: object) -> Any:
+    """Like `parse_json`, but also raises InputError for half of a Unicode surrogate pair."""
     value = parse_json(text, name)
     if _SURROGATE.search(text):
         try:

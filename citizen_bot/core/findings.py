@@ -30,5 +30,5 @@ class Finding(Model):
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:
-    """The findings that fail a check."""
+    """Returns the findings that fail a check, leaving out warnings."""
     return [finding for finding in findings if finding.severity == "error"]

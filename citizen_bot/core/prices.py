@@ -74,19 +74,24 @@ class ModelPrice(Rates):
     tiers: tuple[Tier, ...] = Field(default=(), description="Other rates for long prompts.")
 
     def rates_for(self, prompt_tokens: int) -> Rates:
+        """Returns the rates that apply to a request with a prompt of this length."""
         reached = [tier for tier in self.tiers if prompt_tokens > tier.above]
         return max(reached, key=lambda tier: tier.above) if reached else self
 
     def cost_by_class(self, usage: Usage) -> dict[str, float]:
-        """The cost of one request. Tiers apply per request, so never pass a sum of several."""
+        """Returns one request's cost in US dollars, by class of token.
+
+        Tiers apply to each request, so never pass the sum of several.
+        """
         rates = self.rates_for(usage.prompt)
         return {name: getattr(usage, name) * getattr(rates, name) / 1e6 for name in TOKEN_CLASSES}
 
     def cost(self, usage: Usage) -> float:
+        """Returns one request's cost in US dollars."""
         return sum(self.cost_by_class(usage).values())
 
     def worst_case(self, prompt_tokens: int, output_tokens: int) -> float:
-        """The most that a request with at most these token counts can cost."""
+        """Returns the most that a request with at most these token counts can cost."""
         possible = [self, *(tier for tier in self.tiers if prompt_tokens > tier.above)]
         dearest_input = max(
             max(r.input, r.cache_read, r.cache_write, r.cache_write_1h) for r in possible
@@ -111,5 +116,5 @@ class PriceTable(Model):
 
 
 def is_snapshot_of(served: str, requested: str) -> bool:
-    """Whether the API answered with the requested ID itself, or with that ID and a date."""
+    """Returns whether the API answered with the requested ID, or with that ID and a date."""
     return served.startswith(requested) and bool(_DATE_SUFFIX.fullmatch(served, len(requested)))

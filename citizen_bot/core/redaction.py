@@ -35,19 +35,19 @@ _CREDENTIALS = {
 
 
 def find_credentials(data: bytes) -> list[str]:
-    """The kinds of credential in `data`. Never the values, which would leak them again."""
+    """Returns the kinds of credential in `data`, and never the values, which would leak them."""
     return [kind for kind, pattern in _CREDENTIALS.items() if pattern.search(data)]
 
 
 def mask_credentials(data: bytes) -> bytes:
-    """Keeps the line breaks inside a match, so that line numbers stay as they were."""
+    """Returns `data` with credentials masked. Line breaks are kept, so line numbers hold."""
     for pattern in _CREDENTIALS.values():
         data = pattern.sub(lambda match: _REDACTED + b"".join(_BREAK.findall(match[0])), data)
     return data
 
 
 def secret_values(environ: Mapping[str, str]) -> list[str]:
-    """The values of the variables that look secret by their names. Plain settings are not."""
+    """Returns the values of variables whose names look secret, except plain words and numbers."""
     return [
         value
         for name, value in environ.items()

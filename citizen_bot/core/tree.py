@@ -35,6 +35,8 @@ Listing = Mapping[str, tuple[str, FileKind]]  # By name: the digest of the conte
 
 
 class Entry(NamedTuple):
+    """One file or link: its name below the top folder, its kind, and its place on disk."""
+
     name: str  # Below the top, with forward slashes. Empty if the top is itself a file.
     kind: FileKind
     place: str  # As text, since a Path for each of thousands of files takes as long as the walk.
@@ -45,7 +47,10 @@ class Entry(NamedTuple):
 
 
 def entries(top: Path, only: Iterable[str] = ()) -> list[Entry]:
-    """Sorted by name. Folders are implied, as a clone has no empty ones."""
+    """Returns the files at `top`, sorted by name. Folders are implied, as in a git clone.
+
+    Raises InputError if the files cannot be pinned, as when there are over MAX_FILES.
+    """
     parts = [path_inside(top, part) for part in only] or [top]
     walks = (_walk(str(part), "/".join(part.relative_to(top).parts), 0) for part in parts)
     found = list(islice(chain.from_iterable(walks), MAX_FILES + 1))
@@ -55,23 +60,27 @@ def entries(top: Path, only: Iterable[str] = ()) -> list[Entry]:
 
 
 def listing(files: Iterable[Entry]) -> Listing:
+    """Returns each file's digest and kind, by name."""
     return {entry.name: (_content(entry), entry.kind) for entry in files}
 
 
 def listing_digest(files: Listing) -> str:
+    """Returns the digest by which a plan pins the listed files."""
     return canonical_digest(files)
 
 
 def tree_digest(files: Iterable[Entry]) -> str:
+    """Reads the files, and returns the digest by which a plan pins them."""
     return listing_digest(listing(files))
 
 
 def links_leaving(top: Path, files: Iterable[Entry]) -> list[Entry]:
+    """Returns the links among `files` that lead outside `top`."""
     return [entry for entry in files if entry.kind == "link" and _leaves(top, entry)]
 
 
 def copy_tree(files: Iterable[Entry], destination: Path, *, move: bool = False) -> None:
-    """With the same modes under any umask."""
+    """Copies or moves the files to `destination`, with the same modes under any umask."""
     for entry in files:
         target = destination / entry.name
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -96,7 +105,10 @@ def relative_path(relative: str) -> str:
 
 
 def path_inside(root: Path, relative: str) -> Path:
-    """The path that a plan names, if it exists below `root` and passes through no link."""
+    """Returns the path that a plan names.
+
+    Raises InputError unless it exists below `root` and passes through no link.
+    """
     path = root
     for part in relative_path(relative).split("/"):
         path /= part

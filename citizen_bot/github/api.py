@@ -111,6 +111,8 @@ class WorkflowJob(GitHubModel):
 
 
 class Api:
+    """One repository's REST API. Any method raises ApiError if GitHub refuses or is silent."""
+
     def __init__(self, site: GitHubRepository) -> None:
         self.site = site
         self._requester = github.Github(
@@ -130,32 +132,40 @@ class Api:
         ).requester
 
     def default_branch(self) -> str:
+        """Returns the name of the default branch."""
         return str(self._call("GET", "")["default_branch"])
 
     def pull(self, number: int) -> Pull:
+        """Returns the pull request as it is now."""
         return self._one(Pull, f"/pulls/{number}")
 
     def pulls_with(self, commit: str) -> list[Pull]:
+        """Returns the pull requests that GitHub associates with the commit."""
         return list(self._pages(Pull, f"/commits/{commit}/pulls"))
 
     def open_pulls_from(self, owner: str, branch: str) -> list[Pull]:
+        """Returns the open pull requests from this owner's branch."""
         return list(self._pages(Pull, "/pulls", head=f"{owner}:{branch}", state="open"))
 
     def open_pull(self, title: str, body: str, head: str, base: str) -> Pull:
+        """Opens a pull request from branch `head` into `base`, and returns it."""
         fields = {"title": title, "body": body, "head": head, "base": base}
         return validate(Pull, self._call("POST", "/pulls", input=fields), "GitHub's reply")
 
     def comments(self, number: int) -> Iterator[Comment]:
+        """Yields a pull request's comments, fetching pages as they are needed."""
         return self._pages(Comment, f"/issues/{number}/comments")
 
     def add_comment(self, number: int, body: str) -> None:
+        """Adds a comment to a pull request."""
         self._call("POST", f"/issues/{number}/comments", input={"body": body})
 
     def edit_comment(self, comment_id: int, body: str) -> None:
+        """Replaces a comment's text."""
         self._call("PATCH", f"/issues/comments/{comment_id}", input={"body": body})
 
     def run(self, run_id: int, attempt: int | None = None) -> Run | None:
-        """None if the run was deleted or has expired."""
+        """Returns the workflow run, or None if it was deleted or has expired."""
         path = f"/actions/runs/{run_id}" + (f"/attempts/{attempt}" if attempt else "")
         try:
             return self._one(Run, path)
@@ -165,12 +175,13 @@ class Api:
             raise
 
     def jobs(self, run_id: int, attempt: int) -> list[WorkflowJob]:
+        """Returns the jobs of one attempt of a workflow run."""
         return list(
             self._pages(WorkflowJob, f"/actions/runs/{run_id}/attempts/{attempt}/jobs", key="jobs")
         )
 
     def file(self, path: str, branch: str) -> str | None:
-        """The file's content in base64; None if the file or the branch is absent."""
+        """Returns the file's content in base64, or None if the file or the branch is absent."""
         try:
             reply = self._call(
                 "GET", f"/contents/{quote(path, safe='')}", parameters={"ref": branch}

@@ -26,6 +26,8 @@ _ANSWER = {"number", "html_url", "state", "merged_at", "base", "head"}
 
 
 class NotRegisteredError(CheckFailedError):
+    """The plan was not merged in a way that registers it."""
+
     def __init__(self, document: PlanDocument, why: str, fix: str) -> None:
         super().__init__(
             f"{document.path} is not registered: {why}. {fix}, or run with --exploratory, "
@@ -48,11 +50,11 @@ class Merge(NamedTuple):
         document: PlanDocument,
         root: Path,
         history: History,
-        grant: StartDecision,
+        decision: StartDecision,
         workflow_run: WorkflowRun | None = None,
     ) -> RunAuthorization:
-        """Authorizes the next start, with the proof that ties every start to the plan."""
-        start = new_start(document, grant, len(history.starts) + 1, self.head, workflow_run)
+        """Returns the next start's run.json, with the proof that ties every start to the plan."""
+        start = new_start(document, decision, len(history.starts) + 1, self.head, workflow_run)
         starts = (*history.starts, start)
         commits = [one.commit for one in registered_starts(starts) if one.commit]
         registration = Registration(
@@ -75,7 +77,11 @@ class Merge(NamedTuple):
 
 
 def find_merge(document: PlanDocument, root: Path) -> Merge:
-    """Refuses, with the reason, unless a run of this clone could pass the standard's item 1."""
+    """Returns the merge that registered the plan.
+
+    Raises NotRegisteredError, with the reason, unless a run of this clone could pass the standard's
+    item 1.
+    """
     if not (document.path.startswith("plans/") and document.path.endswith(".md")):
         why = "outside plans/*.md, no check would keep it from changing after its run"
         raise NotRegisteredError(document, why, "Move it there by pull request")
@@ -104,7 +110,7 @@ def find_merge(document: PlanDocument, root: Path) -> Merge:
 
 
 def check_clock(document: PlanDocument, registered_at: datetime) -> None:
-    """Trials are stamped by this machine's clock, and none may be dated before the merge."""
+    """Raises NotRegisteredError if this machine's clock would date a trial before the merge."""
     if (now := datetime.now(UTC)) <= registered_at:
         raise NotRegisteredError(
             document,

@@ -34,7 +34,10 @@ class Confirmation(Model):
 
 
 def confirm(bundle_path: Path) -> Confirmation:
-    """Checks the merge time, the starts, the digest, and each workflow run's file and ref."""
+    """Returns what GitHub confirms or contradicts of a bundle.
+
+    It compares the merge time, the starts, the digest, and each workflow run's file and ref.
+    """
     answers = list(_answers(open_bundle(bundle_path)))
     return Confirmation(
         confirmed=tuple(answer for answer in answers if isinstance(answer, str)),

@@ -32,33 +32,35 @@ class StartGuard:
         self.planned = starts.planned_trials(self.document, self.root, shard.count)
 
     def preflight(self) -> None:
-        """Refuses whatever `admit` would, but records nothing."""
-        held = self._held()
+        """Raises CheckFailedError for whatever `admit` would refuse, and records nothing."""
+        stored_start = self._stored_start()
         if not self.exploratory:
             from citizen_bot.github.merge import find_merge  # Late: it imports PyGithub.
 
             tip = find_merge(self.document, self.root).tip
             current = ledger.Ledger.fetch(self.root)
-            self._grant(starts.open_history(self.document, current, tip), held)
+            self._decide_start(starts.open_history(self.document, current, tip), stored_start)
 
     def admit(self) -> RunAuthorization:
-        """Permission to spend."""
-        document, root, held = self.document, self.root, self._held()
+        """Records the start and returns its run.json. Raises CheckFailedError if it is refused."""
+        document, root, stored_start = self.document, self.root, self._stored_start()
         if self.exploratory:
-            return self._explore(held)
+            return self._explore(stored_start)
         from citizen_bot.github.merge import find_merge  # Late: it imports PyGithub.
 
         merge = find_merge(document, root)
 
         def decide(current: ledger.Ledger) -> ledger.LedgerChange:
             history = starts.open_history(document, current, merge.tip)
-            authorization = merge.authorization(document, root, history, self._grant(history, held))
+            authorization = merge.authorization(
+                document, root, history, self._decide_start(history, stored_start)
+            )
             write_model(self.shard.run_dir / _REQUESTED, authorization)
             return starts.start_change(document, history, authorization)
 
         return starts.record_start(root, decide)
 
-    def _held(self) -> CampaignStart | None:
+    def _stored_start(self) -> CampaignStart | None:
         """The run folder's latest start, if it has one that this run can follow."""
         if not (authorization := stored(self.shard.run_dir / AUTHORIZATION, RunAuthorization)):
             return None
@@ -77,28 +79,28 @@ class StartGuard:
         self._check_shards(start)
         return start
 
-    def _explore(self, held: CampaignStart | None) -> RunAuthorization:
-        slices = first_shares(self.document.campaign_usd, self.planned)
-        if held:
-            start = held.model_copy(update={"budgets_usd": slices.budgets_usd})
+    def _explore(self, stored_start: CampaignStart | None) -> RunAuthorization:
+        shares = first_shares(self.document.campaign_usd, self.planned)
+        if stored_start:
+            start = stored_start.model_copy(update={"budgets_usd": shares.budgets_usd})
         else:
             number = exploratory_number(self.document, self.root)
             start = starts.new_start(
-                self.document, StartDecision("exploratory", slices), number, None
+                self.document, StartDecision("exploratory", shares), number, None
             )
         return starts.exploratory_authorization(self.document, (start,))
 
-    def _grant(self, history: History, held: CampaignStart | None) -> StartDecision:
+    def _decide_start(self, history: History, stored_start: CampaignStart | None) -> StartDecision:
         document, number = self.document, self.shard.number
-        if held and held not in history.starts:
+        if stored_start and stored_start not in history.starts:
             raise SecondStartError(
                 document,
                 "the ledger does not list the start that made this run folder. Restore the "
                 f"{ledger.BRANCH} branch, or check that origin is the same repository.",
             )
         if not history.begun:
-            slices = first_shares(document.campaign_usd, self.planned)._replace(shards=(number,))
-            return StartDecision("first", slices, begins_anew=bool(history.registered_starts))
+            shares = first_shares(document.campaign_usd, self.planned)._replace(shards=(number,))
+            return StartDecision("first", shares, begins_anew=bool(history.registered_starts))
         last = history.registered_starts[-1]
         if last.workflow_run:
             raise SecondStartError(
@@ -108,16 +110,16 @@ class StartGuard:
             )
         self._check_shards(last)
         own = [start for start in history.registered_starts if number in start.launched]
-        lost = bool(own) and self._is_lost(own[-1], held)
-        slices = local_shares(document.campaign_usd, self.planned, last, number, lost=lost)
+        lost = bool(own) and self._is_lost(own[-1], stored_start)
+        shares = local_shares(document.campaign_usd, self.planned, last, number, lost=lost)
         spent = spent_usd(self.shard.run_dir, self.shard.prices)
-        starts.check_funds(document, slices._replace(new_usd=slices.new_usd - spent))
-        return StartDecision("resume" if own else "first", slices)
+        starts.check_funds(document, shares._replace(new_usd=shares.new_usd - spent))
+        return StartDecision("resume" if own else "first", shares)
 
-    def _is_lost(self, latest: CampaignStart, held: CampaignStart | None) -> bool:
+    def _is_lost(self, latest: CampaignStart, stored_start: CampaignStart | None) -> bool:
         """Whether the shard's latest start ran in another folder, which needs `forfeit`."""
         requested = stored(self.shard.run_dir / _REQUESTED, RunAuthorization)
-        if latest == held or (requested and latest == requested.starts[-1]):
+        if latest == stored_start or (requested and latest == requested.starts[-1]):
             return False
         if self.forfeit:
             return True
@@ -125,7 +127,8 @@ class StartGuard:
             self.document,
             f"one plan gets one run, and start {latest.number} began this one on "
             f"{latest.at:%Y-%m-%d}. The run folder here holds "
-            f"{'an older copy' if held else 'none'} of its records. Resume where that start ran. "
+            f"{'an older copy' if stored_start else 'none'} of its records. "
+            "Resume where that start ran. "
             "If its folder is lost, --forfeit gives up its slice of the budget.",
         )
 
@@ -138,7 +141,7 @@ class StartGuard:
 
 
 def exploratory_number(document: PlanDocument, root: Path) -> int:
-    """One more than that of any local exploratory bundle of this plan."""
+    """Returns one more than the highest number of this plan's local exploratory bundles."""
     pattern = re.compile(rf"{re.escape(document.name)}-exploratory-([0-9]+)")
     matches = (pattern.fullmatch(path.name) for path in (root / "bundles").glob("*"))
     return 1 + max((int(match[1]) for match in matches if match), default=0)

@@ -117,10 +117,12 @@ class _Trajectory(BaseModel):
 
 
 def is_job(folder: Path) -> bool:
+    """Returns whether the folder is a Harbor job with at least one trial."""
     return (folder / "result.json").is_file() and bool(_trial_folders(folder))
 
 
 def read_job(folder: Path, with_cache_writes: bool) -> tuple[list[Attempt], list[Remark]]:
+    """Returns a Harbor job's attempts, and remarks on them. Raises InputError if it is damaged."""
     job = _read(_Job, folder / "result.json", "a Harbor job's result")
     trials = {path: _finished(path) for path in _trial_folders(folder)}
     # A trial that never finished has no task name, so it takes that of a finished one.

@@ -30,7 +30,11 @@ _FAULTS = (zipfile.BadZipFile, zstandard.ZstdError, zlib.error, struct.error, EO
 
 
 def read_logs(paths: Iterable[Path]) -> tuple[list[Attempt], list[Remark]]:
-    """A retry's log repeats the finished samples, so only the newest log of each task is used."""
+    """Returns the attempts in Inspect logs, and remarks on them.
+
+    A retry's log repeats the finished samples, so only the newest log of each task is used. Raises
+    InputError if a log cannot be read.
+    """
     logs = sorted(map(_read, paths), key=lambda log: (log.header.eval.created, len(log.samples)))
     used = list({log.header.eval.task_id: log for log in logs}.values())
     samples = [(log, sample) for log in used for sample in log.samples]
@@ -57,12 +61,15 @@ def read_logs(paths: Iterable[Path]) -> tuple[list[Attempt], list[Remark]]:
 
 
 class Archive:
+    """An .eval log: a zip file whose members may be compressed with Zstandard, in many frames."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._zip = zipfile.ZipFile(file)
         self.names = list(dict.fromkeys(self._zip.namelist()))
 
     def read(self, name: str) -> bytes:
+        """Returns a member's bytes. Raises BadZipFile if it is damaged or too large."""
         member = self._zip.getinfo(name)
         if max(member.file_size, member.compress_size) > MAX_MEMBER_BYTES:
             raise zipfile.BadZipFile(f"{name} is over the limit of {MAX_MEMBER_BYTES // MIB} MiB")
@@ -80,6 +87,7 @@ class Archive:
 
 @contextmanager
 def open_archive(path: Path) -> Iterator[Archive]:
+    """Opens an .eval log. Raises InputError if it, or a part read from it, is damaged."""
     try:
         with path.open("rb") as file:
             yield Archive(file)

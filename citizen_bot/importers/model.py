@@ -25,6 +25,8 @@ M = TypeVar("M", bound=BaseModel)
 
 @dataclass(frozen=True)
 class Options:
+    """How to read results: which columns, score and prices to use."""
+
     columns: Mapping[str, str] = field(default_factory=dict)  # Our name for each, and the file's.
     extra: Sequence[str] = ()  # Further columns to keep as they are.
     covariate: str | None = None  # A further column of numbers.
@@ -47,13 +49,15 @@ class Remark(NamedTuple):
 
 
 class Results(NamedTuple):
+    """Attempts as columns, with where each came from and any remarks on them."""
+
     columns: dict[str, Any]  # Equally long: task, arm, passed, cost_usd and any others.
     place: Callable[[int], str]
     remarks: list[Remark]
 
 
 def cost_columns(low: Floats, high: Floats) -> dict[str, Floats]:
-    """A cost is known only where its bounds meet."""
+    """Returns the columns for costs with these bounds. A cost is known only where they meet."""
     known = np.isclose(low, high, rtol=1e-12, atol=0)
     bounds = {} if known.all() else {"cost_low_usd": low, "cost_high_usd": high}
     return {"cost_usd": np.where(known, low, np.nan), **bounds}
@@ -67,6 +71,8 @@ class Setup(NamedTuple):
 
 
 class Attempt(NamedTuple):
+    """One attempt of a Harbor job or an Inspect log, before its arm and outcome are decided."""
+
     place: str
     origin: str  # The job or log, as a short name.
     setup: Setup
@@ -79,7 +85,10 @@ class Attempt(NamedTuple):
 
 
 def parse_foreign_json(model: type[M], data: bytes, name: Path | str, what: str) -> M:
-    """Other tools write NaN, so this is not our own strict JSON."""
+    """Returns another tool's JSON as the model. Raises InputError if it does not fit.
+
+    Unlike our own files, it may hold NaN.
+    """
     try:
         return model.model_validate_json(data.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
@@ -91,6 +100,7 @@ def parse_foreign_json(model: type[M], data: bytes, name: Path | str, what: str)
 
 
 def as_results(attempts: Sequence[Attempt], options: Options) -> Results:
+    """Returns the attempts as columns, each with its arm, outcome and cost."""
     score = _score_name(attempts, options.score)
     arms = _arm_names(attempts)
     flagged: dict[str, list[str]] = {key: [] for key in _REMARKS}

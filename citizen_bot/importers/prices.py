@@ -51,6 +51,8 @@ class StatedRates(Model):
 
 
 class StatedPrice(StatedRates):
+    """One model's rates, as a user gives them for results made elsewhere."""
+
     tiers: tuple[StatedRates, ...] = Field(default=(), description="Other rates for long prompts.")
     max_output_tokens: int | None = Field(
         default=None, description="The model's largest output, as a plan's table gives it."
@@ -64,7 +66,7 @@ Prices = dict[str, list[StatedRates]]  # By exact model ID: the base rates, then
 
 
 def price_tree(path: Path) -> Node:
-    """The `prices` of a plan, or a YAML or JSON file that holds the same."""
+    """Returns the `prices` of a plan, or a YAML or JSON file of them. Raises InputError if none."""
     if path.suffix.lower() == ".md":
         tree = read_plan(path).tree
         if "prices" not in tree.children:
@@ -75,6 +77,7 @@ def price_tree(path: Path) -> Node:
 
 
 def read_prices(path: Path) -> Prices:
+    """Returns each model's rates from a plan, YAML, JSON or CSV. Raises InputError if faulty."""
     if path.suffix.lower() not in (".md", ".yaml", ".yml", ".json"):
         return _from_table(path)
     tree = price_tree(path)
@@ -101,7 +104,7 @@ class Tokens(NamedTuple):
 def cost_bounds(
     prices: Prices, models: Sequence[object], tokens: Tokens, place: Place
 ) -> tuple[Floats, Floats]:
-    """NaN where a count is unknown."""
+    """Returns the least and the most that each row's tokens cost, or NaN for an unknown count."""
     counts = np.column_stack(tokens)
     known = ~np.isnan(counts).any(axis=1)
     index: dict[str, int] = {}

@@ -72,7 +72,10 @@ _ERROR_WORDS = {"error", "errored", "timeout", "timedout", "crash", "crashed", "
 
 
 def read_results(paths: Sequence[str], options: Options) -> Results:
-    """Each path is a file or a folder, or ARM=PATH to give all of its attempts that arm."""
+    """Returns the results at `paths`. Raises InputError if they cannot be read.
+
+    Each path is a file or a folder, or ARM=PATH to give all of its attempts that arm.
+    """
     groups: dict[str | None, _Found] = {}
     for argument in paths:
         arm, path = _arm_and_path(argument)

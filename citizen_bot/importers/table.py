@@ -44,19 +44,23 @@ _FORMS = {
 
 @dataclass
 class Table:
+    """Columns of cells, with the line of the file that each row came from."""
+
     path: Path
     columns: dict[str, list[Any]]  # Those asked for that are there, under the names asked for.
     lines: "array[int]" = field(default_factory=lambda: array("l"))  # Where each row ends.
 
     def place(self, row: int) -> str:
+        """Returns the row's place as FILE:LINE."""
         return f"{self.path}:{self.lines[row]}"
 
     def rows(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Each row's place and cells."""
+        """Yields each row's place and cells."""
         for row, cells in enumerate(zip(*self.columns.values(), strict=True)):
             yield self.place(row), dict(zip(self.columns, cells, strict=True))
 
     def extend(self, columns: Iterable[Iterable[Any]]) -> None:
+        """Adds cells to each column. Raises InputError past MAX_ROWS rows."""
         for column, cells in zip(self.columns.values(), columns, strict=True):
             column.extend(cells)
         if len(self.lines) > MAX_ROWS:
@@ -64,6 +68,8 @@ class Table:
 
 
 class MissingColumnsError(InputError):
+    """The file lacks a required column."""
+
     def __init__(self, path: Path, missing: Iterable[str], header: Iterable[str]) -> None:
         names = ", ".join(f"`{name}`" for name in missing)
         found = ", ".join(name[:40] for name in islice(header, 30)) or "nothing"
@@ -76,9 +82,10 @@ def read_table(
     optional: Sequence[str] = (),
     aliases: Aliases = _NO_ALIASES,
 ) -> Table:
-    """The header is the first row that names the required columns, under any usual separator.
+    """Returns the named columns of a delimited file. Raises InputError if it lacks one.
 
-    Names match in any letter case and spacing. A column with `aliases` goes by those names alone.
+    The header is the first row that names the required columns, under any usual separator. Names
+    match in any letter case and spacing. A column with `aliases` goes by those names alone.
     """
     csv.field_size_limit(MAX_LINE - 1)
     with text_lines(path) as lines:
@@ -107,7 +114,7 @@ def read_table(
 
 @contextmanager
 def text_lines(path: Path) -> Iterator[Iterator[str]]:
-    """Streams a file that may be too large to hold."""
+    """Opens a text file to be read line by line. Raises InputError if it cannot be."""
     try:
         if path.is_file() and _line_count(path) > MAX_ROWS:
             raise _too_many_rows(path)  # At once, and not after holding millions.
@@ -120,13 +127,14 @@ def text_lines(path: Path) -> Iterator[Iterator[str]]:
 
 
 def plain_name(name: str) -> str:
-    """`Cost (USD)`, `costUsd` and `cost_usd` are one name."""
+    """Returns a column's name in one spelling: `Cost (USD)`, `costUsd` and `cost_usd` agree."""
     return re.sub(r"[\W_]+", "", name).lower()
 
 
 def read_json_lines(
     path: Path, required: Sequence[str], optional: Sequence[str], aliases: Aliases
 ) -> Table:
+    """Returns the named fields of a JSON Lines file. Raises InputError if it is faulty."""
     with text_lines(path) as lines:
         return tabulate(path, _parsed(path, lines), required, optional, aliases)
 
@@ -138,7 +146,10 @@ def tabulate(
     optional: Sequence[str],
     aliases: Aliases,
 ) -> Table:
-    """A field that only some rows have is blank in the others."""
+    """Returns the rows as columns. A field that only some rows have is blank in the others.
+
+    Raises MissingColumnsError if a required field is absent, and InputError for other faults.
+    """
     wanted = {name: aliases.get(name, [name]) for name in (*required, *optional)}
     table, picker = Table(path, {name: [] for name in wanted}), _Picker(wanted)
 
@@ -159,7 +170,10 @@ def tabulate(
 
 
 def read_amounts(table: Table, column: str, *, whole: bool = False, signed: bool = False) -> Floats:
-    """NaN where blank. One decimal mark holds for the whole column."""
+    """Returns a column's numbers, with NaN where blank. Raises InputError for other text.
+
+    One decimal mark holds for the whole column.
+    """
     cells = table.columns[column]
 
     def refuse(row: int, fix: str) -> InputError:

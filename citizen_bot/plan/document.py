@@ -57,6 +57,8 @@ _CHANGEABLE = {
 
 
 class Heading(NamedTuple):
+    """A Markdown heading, and the lines that it takes up."""
+
     title: str  # A required section's own name, however it was spelled.
     level: int
     start: int  # Indexes into the lines.
@@ -64,6 +66,8 @@ class Heading(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """Where a plan's front matter, headings and deviation log are among its lines."""
+
     lines: list[str]  # With their endings.
     front_matter: slice | None
     headings: list[Heading]  # Those above the deviation log.
@@ -93,6 +97,8 @@ class Deviation(Model):
 
 @dataclass(frozen=True)
 class PlanDocument:
+    """A plan's file: its bytes, its settings in `plan`, its prose, and any faults in them."""
+
     name: str  # The file's name without its suffix.
     path: str  # From the repository's root.
     raw: bytes
@@ -118,10 +124,11 @@ class PlanDocument:
         return next(changes, self.plan.concurrency)
 
     def line_of(self, *keys: str | int) -> int:
-        """The line of a front-matter key or, if it is absent, of its closest parent."""
+        """Returns the line of a front-matter key or, if it is absent, of its closest parent."""
         return self.tree.nearest(keys).line
 
     def has(self, *fields: str) -> bool:
+        """Returns whether these top-level fields were read without fault, and so may be used."""
         return self.broken.isdisjoint(fields)
 
     def finding(
@@ -132,14 +139,14 @@ class PlanDocument:
         fix: str,
         severity: Literal["error", "warning"] = "error",
     ) -> Finding:
-        """A finding that points at a front-matter key."""
+        """Returns a finding that points at a front-matter key."""
         line = self.line_of(*keys)
         return Finding(
             rule=rule, message=message, fix=fix, file=self.path, line=line, severity=severity
         )
 
     def failure(self, rule: str, keys: Keys, error: CitizenError) -> Finding:
-        """An error as a finding. Its last sentence says what to do."""
+        """Returns the error as a finding, whose fix is the error's last sentence."""
         message, _, fix = error.message.rpartition(". ")
         details = " ".join(finding.message for finding in error.findings)
         if not message:
@@ -148,12 +155,15 @@ class PlanDocument:
 
 
 def frozen_part(raw: bytes) -> bytes:
-    """The exact bytes above the deviation log's heading. Any bytes will do."""
+    """Returns the exact bytes above the deviation log's heading. `raw` need not be a valid plan."""
     return _frozen(raw, _layout_of(raw.decode("utf-8-sig", errors="replace")))
 
 
 def parse_draft(raw: bytes, path: str) -> PlanDocument:
-    """As much of a plan as can be read, so that one mistake does not hide the others."""
+    """Returns as much of a plan as can be read, so that one mistake does not hide the others.
+
+    Its faults are in `findings`. Raises InputError if it is too large or is not UTF-8.
+    """
     if len(raw) > MAX_PLAN_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_PLAN_BYTES >> 10} KiB for a plan.")
     parts = _layout_of(decode(raw, path))
@@ -183,6 +193,7 @@ def parse_draft(raw: bytes, path: str) -> PlanDocument:
 
 
 def parse_plan(raw: bytes, path: str) -> PlanDocument:
+    """Returns the plan. Raises InputError, with the findings, if its front matter is faulty."""
     document = parse_draft(raw, path)
     if faults := [finding for finding in document.findings if finding.rule != "deviation-log"]:
         raise InputError(f"{path}: the plan's front matter cannot be used.", faults)
@@ -190,10 +201,12 @@ def parse_plan(raw: bytes, path: str) -> PlanDocument:
 
 
 def read_plan(path: Path) -> PlanDocument:
+    """Returns the plan in this file. Raises InputError if it is unreadable or faulty."""
     return parse_plan(plan_bytes(path), path_in(repository_root(path), path))
 
 
 def plan_bytes(path: Path) -> bytes:
+    """Returns the file's bytes. Raises InputError, suggesting a plan, if there is no such file."""
     if path.exists() and not path.is_dir():
         return read_bytes(path, MAX_PLAN_BYTES)
     fix = "Run this in the repository that holds it, or draft one with `citizen-bot plan new`."
@@ -204,7 +217,7 @@ def plan_bytes(path: Path) -> bytes:
 
 
 def repository_root(plan_path: Path) -> Path:
-    """The git work tree that holds a plan or bundle; without one, the folder above `plans/`."""
+    """Returns the git work tree of a plan or bundle or, with none, the folder above `plans/`."""
     folder = plan_path.parent.resolve()
     for candidate in (folder, *folder.parents):
         if (candidate / ".git").exists():
@@ -213,7 +226,7 @@ def repository_root(plan_path: Path) -> Path:
 
 
 def path_in(root: Path, path: Path) -> str:
-    """How findings name a file: from the root, if it is below it."""
+    """Returns a file's name for findings: its path from the root, if it is below it."""
     root = root.resolve()
     for full in (path.absolute(), path.parent.resolve() / path.name):
         if full.is_relative_to(root) and ".." not in full.parts:
@@ -228,7 +241,7 @@ class ModelUse(NamedTuple):
 
 
 def models_in(document: PlanDocument) -> Iterator[ModelUse]:
-    """Every model that the plan lets anything call."""
+    """Yields every model that the plan lets anything call."""
     for keys, spec in _specs(document):
         yield ModelUse(spec.id, (*keys, "id"), spec)
         for index, other in enumerate(spec.secondary):

@@ -37,7 +37,7 @@ class Node:
     height: int = 0
 
     def nearest(self, keys: Keys) -> "Node":
-        """The node at `keys`, or its closest ancestor that exists."""
+        """Returns the node at `keys`, or its closest ancestor that exists."""
         node = self
         for key in keys:
             if key not in node.children:
@@ -46,6 +46,7 @@ class Node:
         return node
 
     def texts(self, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:
+        """Yields every string at or below this node, with its keys."""
         if isinstance(self.plain, str):
             yield keys, self.plain
         for key, child in self.children.items():
@@ -53,11 +54,12 @@ class Node:
 
 
 def parse_yaml(text: str, name: str, first_line: int = 1) -> Node:
+    """Returns the YAML as a tree that keeps each value's line. Raises InputError if faulty."""
     return _Parser(text, name, first_line).document()
 
 
 def set_value(text: str, keys: Keys, value: object) -> str:
-    """The mapping that holds the last key must exist."""
+    """Returns the text with `value` at `keys`. The mapping that holds the last key must exist."""
     parent, key = parse_yaml(text, "plan").nearest(keys[:-1]), keys[-1]
     newline = "\r\n" if "\r\n" in text else "\n"
     old = parent.children.get(key)
@@ -95,6 +97,7 @@ def append_items(text: str, keys: Keys, items: Sequence[object]) -> str:
 
 
 def yaml_scalar(value: object) -> str:
+    """Returns the value as YAML, in quotes only where it needs them."""
     if isinstance(value, bool):
         return json.dumps(value)
     text = "" if value is None else str(value)
@@ -103,6 +106,7 @@ def yaml_scalar(value: object) -> str:
 
 
 def yaml_block(mapping: Mapping[str | int, object]) -> list[str]:
+    """Returns the lines of the mapping as indented YAML."""
     lines = []
     for key, value in mapping.items():
         if isinstance(value, dict) and value:

@@ -36,7 +36,7 @@ class ShardState(Model):
 
 
 class StartOutcome(Model):
-    """The publish job's account of a workflow's start. A resume begins from it."""
+    """How a workflow's start ended, as the publish job found it. A resume begins from this."""
 
     start: int = Field(description="The start's number.")
     arrived: tuple[int, ...] = Field(
@@ -55,6 +55,7 @@ class StartOutcome(Model):
         return sum(state.trials for state in self.shards.values())
 
     def lost(self, start: CampaignStart) -> tuple[int, ...]:
+        """Returns the shards that may have run trials and whose records did not arrive."""
         return tuple(one for one in start.launched if one not in (*self.arrived, *self.idle))
 
 
@@ -73,7 +74,10 @@ class Publication(Model):
     exploratory: bool = Field(description="Whether the run is exploratory.")
 
     def may_lack(self, start: CampaignStart) -> bool:
-        """A local shard can be lost for good, and a partial bundle backs no claim."""
+        """Returns whether this bundle may be published without that later start.
+
+        A local shard can be lost for good, and a partial bundle backs no claim.
+        """
         return not start.workflow_run and not self.complete
 
 
@@ -111,16 +115,17 @@ class History(Model):
         return next((one for one in reversed(self.published) if not one.exploratory), None)
 
     def closing_of(self, start: CampaignStart) -> StartOutcome | None:
+        """Returns how the start ended, or None if that has not been recorded."""
         return next((one for one in reversed(self.closings) if one.start == start.number), None)
 
     def closing_before(self, start: CampaignStart) -> StartOutcome | None:
-        """Where a resume found the run."""
+        """Returns the outcome from which this start resumed, if it did."""
         earlier = [one for one in self.registered_starts if one.number < start.number]
         closings = filter(None, map(self.closing_of, reversed(earlier)))
         return next(closings, None) if start.kind == "resume" else None
 
     def is_the_run(self, digest: str) -> bool:
-        """Whether the bundle with this digest holds the plan's one run, as it last stood."""
+        """Returns whether the bundle with this digest holds the plan's one run, as it last was."""
         latest = self.result
         return latest is not None and any(
             one.digest == digest and (one.start, one.rows) == (latest.start, latest.rows)
@@ -128,16 +133,16 @@ class History(Model):
         )
 
     def lists(self, starts: Sequence[CampaignStart]) -> bool:
-        """Whether these are the plan's first starts, with none left out."""
+        """Returns whether these are the plan's first starts, with none left out."""
         return self.starts[: len(starts)] == tuple(starts)
 
     def start_after(self, bundle: Publication) -> CampaignStart | None:
-        """The run's last start, if the bundle predates it."""
+        """Returns the run's last start if the bundle is older than it, and otherwise None."""
         later = [start for start in self.registered_starts if start.number > bundle.start]
         return later[-1] if later and not bundle.exploratory else None
 
     def accepts(self, bundle: Publication) -> bool:
-        """A later bundle may add trials to a partial run. It never replaces any."""
+        """Returns whether the bundle may be listed. It may add trials, and never replace any."""
         earlier = self.result
         if bundle.exploratory or not earlier:
             return True
@@ -150,6 +155,7 @@ class History(Model):
         )
 
     def adding(self, *entries: CampaignStart | StartOutcome | Publication) -> "History":
+        """Returns a copy of the history with these entries added."""
         return History(
             plan_path=self.plan_path,
             starts=(*self.starts, *(one for one in entries if isinstance(one, CampaignStart))),
@@ -159,6 +165,8 @@ class History(Model):
 
 
 class LedgerChange(NamedTuple):
+    """One commit to the ledger: a plan's new history and, for a start, its run.json."""
+
     name: str  # The plan's.
     history: History
     message: str
@@ -182,25 +190,30 @@ class Ledger(NamedTuple):
             ) from error
 
     def history(self, name: str) -> History | None:
+        """Returns the history of the plan with this name, or None if it has never started."""
         data = remote.file_at(self.root, self.commit, history_file(name)) if self.commit else None
         return None if data is None else parse_history(data, name)
 
     def histories(self) -> dict[str, History]:
+        """Returns every plan's history, by name."""
         listing = git(self.root, "ls-tree", "-z", "--name-only", self.commit) if self.commit else ""
         names = re.findall(r"([^\0]+)\.json\0", listing)
         return {name: history for name in names if (history := self.history(name))}
 
     def authorization(self, name: str, number: int) -> RunAuthorization:
+        """Returns the run.json of a workflow's start. Raises GitError if the ledger has none."""
         path = _authorization_file(name, number)
         data = git_bytes(self.root, "cat-file", "blob", f"{self.commit}:{path}")
         return validate(RunAuthorization, parse_json(decode(data, path), path), f"{BRANCH}:{path}")
 
 
 def history_file(name: str) -> str:
+    """Returns the name of a plan's file on the ledger branch."""
     return f"{name}.json"
 
 
 def parse_history(data: bytes, name: str) -> History:
+    """Returns a plan's history from its file. Raises InputError if that is damaged."""
     place = f"{BRANCH}:{history_file(name)}"
     return validate(History, parse_json(decode(data, place), place), place)
 
@@ -208,7 +221,11 @@ def parse_history(data: bytes, name: str) -> History:
 def update_ledger(
     root: Path, decide: Callable[[Ledger], LedgerChange | None]
 ) -> LedgerChange | None:
-    """Writes what `decide` returns for the ledger as it stands when the write lands."""
+    """Pushes the change that `decide` gives for the newest ledger, and returns it.
+
+    `decide` is asked again if another write lands first. Raises PrerequisiteError if the ledger
+    cannot be written.
+    """
     ledger = Ledger.fetch(root)
     for attempt in range(_TRIES):
         if not (change := decide(ledger)):
@@ -233,7 +250,10 @@ def update_ledger(
 
 
 def record_bundle(root: Path, bundle_path: Path) -> None:
-    """Enters a registered run's bundle. A local exploratory run is on no ledger."""
+    """Adds a registered run's bundle to the ledger. A local exploratory run is not listed.
+
+    Raises CheckFailedError if the ledger contradicts the bundle.
+    """
     bundle = open_bundle(bundle_path)
     if bundle.authorization.exploratory and not bundle.authorization.starts[-1].workflow_run:
         return
@@ -264,6 +284,7 @@ def record_bundle(root: Path, bundle_path: Path) -> None:
 
 
 def publication_of(bundle: Bundle) -> Publication:
+    """Returns the ledger's entry for the bundle."""
     start, index = bundle.authorization.starts[-1], read_index(bundle.path)
     labelled = ORIGINAL_INDEX in bundle.files  # Such a copy answers to its original's digest.
     return Publication(

@@ -24,6 +24,8 @@ _BOT = ("github-actions[bot]", "41898282+github-actions[bot]@users.noreply.githu
 
 @dataclass(frozen=True)
 class GitHubRepository:
+    """A repository on GitHub, with the addresses and the token to reach it."""
+
     repository: str  # owner/name
     server_url: str
     api_url: str
@@ -34,11 +36,15 @@ class GitHubRepository:
         return f"{self.server_url}/{self.repository}"
 
     def run_url(self, run_id: int) -> str:
+        """Returns the address of a workflow run's page."""
         return f"{self.url}/actions/runs/{run_id}"
 
 
 def repository_named(repository: str) -> GitHubRepository:
-    """Addresses come from the environment alone, so no file can send the token elsewhere."""
+    """Returns the addresses and token for the repository owner/name.
+
+    They come from the environment alone, so no file can send the token elsewhere.
+    """
     server = _server_url()
     usual = "https://api.github.com" if server == "https://github.com" else f"{server}/api/v3"
     api_url = (os.environ.get("GITHUB_API_URL") or usual).rstrip("/")
@@ -46,7 +52,7 @@ def repository_named(repository: str) -> GitHubRepository:
 
 
 def repository_of(root: Path) -> GitHubRepository:
-    """The GitHub repository that the clone at `root` belongs to."""
+    """Returns the GitHub repository of the clone at `root`. Raises PrerequisiteError if none."""
     if repository := os.environ.get("GITHUB_REPOSITORY"):
         return repository_named(repository)
     try:
@@ -66,7 +72,7 @@ def repository_of(root: Path) -> GitHubRepository:
 
 
 def fetch_ref(root: Path, ref: str) -> str | None:
-    """The commit that `ref` names on origin, now present here; None if there is no such ref."""
+    """Fetches `ref` from origin and returns its commit, or None if there is no such ref."""
     listed = (line.split("\t") for line in _online(root, "ls-remote", "origin", ref).splitlines())
     commit = next((commit for commit, name in listed if name == ref), None)
     if commit:
@@ -75,31 +81,35 @@ def fetch_ref(root: Path, ref: str) -> str | None:
 
 
 def fetch_branch(root: Path, branch: str) -> str | None:
+    """Fetches the branch from origin and returns its commit, or None if there is no such branch."""
     return fetch_ref(root, f"refs/heads/{branch}")
 
 
 def fetch_commit(root: Path, commit: str) -> None:
+    """Fetches the commit from origin unless the clone has it. Raises GitError if that fails."""
     if not has_object(root, commit):
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc")
         _online(root, "fetch", *options, "origin", commit)
 
 
 def is_shallow(root: Path) -> bool:
+    """Returns whether the clone lacks part of its history."""
     return git(root, "rev-parse", "--is-shallow-repository") == "true"
 
 
 def fetch_history(root: Path) -> None:
+    """Fetches a shallow clone's whole history and tags. Raises GitError if that fails."""
     if is_shallow(root):
         _online(root, "fetch", "--quiet", "--unshallow", "--tags", "origin")
 
 
 def push(root: Path, commit: str, branch: str) -> None:
-    """Never forced, so it fails if the branch has moved: a compare-and-swap."""
+    """Pushes the commit to the branch, never by force. Raises GitError if the branch has moved."""
     _online(root, "push", "--quiet", "--no-verify", "origin", f"{commit}:refs/heads/{branch}")
 
 
 def has_object(root: Path, name: str) -> bool:
-    """Whether the clone has this object, such as COMMIT:PATH."""
+    """Returns whether the clone has this object, such as COMMIT:PATH."""
     try:
         git(root, "cat-file", "-e", name)
     except GitError:
@@ -108,10 +118,12 @@ def has_object(root: Path, name: str) -> bool:
 
 
 def is_ancestor(root: Path, commit: str, of: str) -> bool:
+    """Returns whether `commit` is `of` or one of its ancestors."""
     return not git(root, "rev-list", "--max-count=1", commit, f"^{of}")
 
 
 def file_at(root: Path, commit: str, path: str) -> bytes | None:
+    """Returns the file's bytes at the commit, or None if it is not there."""
     try:
         return git_bytes(root, "cat-file", "blob", f"{commit}:{path}")
     except GitError:
@@ -119,11 +131,12 @@ def file_at(root: Path, commit: str, path: str) -> bytes | None:
 
 
 def store_blob(root: Path, data: bytes) -> str:
+    """Writes the bytes as a git blob, and returns its ID."""
     return git(root, "hash-object", "-w", "--stdin", stdin=data)
 
 
 def store_folder(root: Path, folder: Path, prefix: str = "") -> dict[str, str]:
-    """Blob IDs by path, for exact bytes whatever .gitattributes and .gitignore say."""
+    """Writes the folder's exact bytes as blobs, whatever git's settings. Returns IDs by path."""
     files = sorted(path for path in folder.resolve().rglob("*") if path.is_file())
     listing = "".join(f"{path}\n" for path in files).encode()
     blobs = git(root, "hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listing).split()
@@ -134,7 +147,10 @@ def store_folder(root: Path, folder: Path, prefix: str = "") -> dict[str, str]:
 def commit_files(
     root: Path, parent: str | None, blobs: Mapping[str, str], message: str, replacing: str = ""
 ) -> str:
-    """`parent`, less the path `replacing`, plus `blobs`. No new commit if that changes nothing."""
+    """Returns a commit of `parent`, less the path `replacing`, plus `blobs`.
+
+    If that changes nothing, it returns `parent`.
+    """
     entries = "".join(f"100644 {blob}\t{path}\0" for path, blob in blobs.items()).encode()
     with tempfile.TemporaryDirectory() as scratch:
         index = {"GIT_INDEX_FILE": f"{scratch}/index"}

@@ -23,15 +23,19 @@ from citizen_bot.registration.ledger import (
 )
 from citizen_bot.tasks.manifest import task_manifest
 
-_LEAST_USD = 0.001  # Below this, what is left is only the rounding of slices.
+_LEAST_USD = 0.001  # Below this, what is left is only the rounding of shares.
 
 
 class SecondStartError(CheckFailedError):
+    """The plan's one run has begun, and this start may not resume it."""
+
     def __init__(self, document: PlanDocument, why: str) -> None:
         super().__init__(f"{document.path} cannot be started again: {why}")
 
 
 class BudgetShares(NamedTuple):
+    """How the campaign budget is divided among shards at one start."""
+
     budgets_usd: tuple[float, ...]
     shards: tuple[int, ...]  # To launch.
     new_usd: float  # What those shards may spend from now on.
@@ -40,13 +44,15 @@ class BudgetShares(NamedTuple):
 
 
 class StartDecision(NamedTuple):
+    """What kind of start is allowed, and with what budget."""
+
     kind: Literal["first", "resume", "exploratory"]
-    slices: BudgetShares
+    shares: BudgetShares
     begins_anew: bool = False
 
 
 def planned_trials(document: PlanDocument, root: Path, shards: int) -> list[int]:
-    """How many trials fall to each shard."""
+    """Returns how many trials fall to each shard."""
     plan, tasks = document.plan, task_manifest(document, root).names
     dealt = assign_shards(document, tasks, shards)
     counts = Counter(dealt[slot.task] for slot in schedule(plan, tasks))
@@ -54,7 +60,10 @@ def planned_trials(document: PlanDocument, root: Path, shards: int) -> list[int]
 
 
 def open_history(document: PlanDocument, ledger: Ledger, tip: str) -> History:
-    """The plan's history, if its one run is not over and the plan is as that run found it."""
+    """Returns the plan's history on the ledger.
+
+    Raises SecondStartError if its one run is over, or the plan has changed since that run began.
+    """
     histories = ledger.histories()
     history = histories.pop(document.name, History(plan_path=document.path))
     for name, other in histories.items():
@@ -80,23 +89,24 @@ def open_history(document: PlanDocument, ledger: Ledger, tip: str) -> History:
 
 def new_start(
     document: PlanDocument,
-    grant: StartDecision,
+    decision: StartDecision,
     number: int,
     commit: str | None,
     workflow_run: WorkflowRun | None = None,
 ) -> CampaignStart:
-    slices = grant.slices
+    """Returns the ledger's record of a start that is made now."""
+    shares = decision.shares
     return CampaignStart(
         number=number,
-        kind=grant.kind,
+        kind=decision.kind,
         at=datetime.now(UTC),
         plan=document.digest,
         commit=commit,
-        budgets_usd=slices.budgets_usd,
-        shards=slices.shards if len(slices.shards) < len(slices.budgets_usd) else (),
-        forfeited_usd=slices.forfeited_usd,
-        lost_shards=slices.lost_shards,
-        begins_anew=grant.begins_anew,
+        budgets_usd=shares.budgets_usd,
+        shards=shares.shards if len(shares.shards) < len(shares.budgets_usd) else (),
+        forfeited_usd=shares.forfeited_usd,
+        lost_shards=shares.lost_shards,
+        begins_anew=decision.begins_anew,
         workflow_run=workflow_run,
     )
 
@@ -104,6 +114,7 @@ def new_start(
 def exploratory_authorization(
     document: PlanDocument, starts: tuple[CampaignStart, ...]
 ) -> RunAuthorization:
+    """Returns the run.json of an exploratory run, which has no registration."""
     return RunAuthorization(
         tool_version=__version__,
         plan_path=document.path,
@@ -113,13 +124,14 @@ def exploratory_authorization(
     )
 
 
-def check_funds(document: PlanDocument, slices: BudgetShares) -> None:
-    if slices.new_usd < _LEAST_USD:
-        lost = f", of which lost shards forfeited ${slices.forfeited_usd:,.2f}"
+def check_funds(document: PlanDocument, shares: BudgetShares) -> None:
+    """Raises SecondStartError if nothing is left of the plan's budget."""
+    if shares.new_usd < _LEAST_USD:
+        lost = f", of which lost shards forfeited ${shares.forfeited_usd:,.2f}"
         raise SecondStartError(
             document,
             f"nothing is left of its budget of ${document.campaign_usd:,.2f}"
-            f"{lost if slices.forfeited_usd else ''}. Publish the partial bundle, or merge a "
+            f"{lost if shares.forfeited_usd else ''}. Publish the partial bundle, or merge a "
             "dated entry in the deviation log that raises the campaign budget.",
         )
 
@@ -127,6 +139,7 @@ def check_funds(document: PlanDocument, slices: BudgetShares) -> None:
 def start_change(
     document: PlanDocument, history: History, authorization: RunAuthorization
 ) -> LedgerChange:
+    """Returns the change that adds the authorization's last start to the ledger."""
     start = authorization.starts[-1]
     message = f"Record start {start.number} ({start.kind}) of {document.name}"
     if not history.begun:  # Until then the plan may move to another folder.
@@ -135,13 +148,14 @@ def start_change(
 
 
 def record_start(root: Path, decide: Callable[[Ledger], LedgerChange]) -> RunAuthorization:
+    """Writes the start that `decide` gives to the ledger, and returns its authorization."""
     change = update_ledger(root, decide)
     assert change and change.authorization
     return change.authorization
 
 
 def divide_budget(usd: float, trials: Sequence[int]) -> tuple[float, ...]:
-    """In proportion to trials, rounded down so that the parts never pass the whole."""
+    """Returns shares in proportion to trials, rounded down so that they never pass the whole."""
     total = sum(trials)
     if total in trials:
         return tuple(max(usd, 0) if count else 0 for count in trials)
@@ -149,6 +163,7 @@ def divide_budget(usd: float, trials: Sequence[int]) -> tuple[float, ...]:
 
 
 def first_shares(campaign_usd: float, planned: Sequence[int]) -> BudgetShares:
+    """Returns the budget of each shard at a first start."""
     return BudgetShares(
         divide_budget(campaign_usd, planned), tuple(range(1, len(planned) + 1)), campaign_usd
     )
@@ -157,7 +172,7 @@ def first_shares(campaign_usd: float, planned: Sequence[int]) -> BudgetShares:
 def resumed_shares(
     campaign_usd: float, planned: Sequence[int], last: CampaignStart, closing: StartOutcome
 ) -> BudgetShares:
-    """Every shard has stopped, so what none of them spent is divided again."""
+    """Returns the budgets for a resume. Every shard has stopped, so the rest is divided again."""
     states = [closing.shards.get(shard, ShardState()) for shard in range(1, len(planned) + 1)]
     lost = closing.lost(last)
     forfeited = last.forfeited_usd + sum(
@@ -178,7 +193,7 @@ def resumed_shares(
 def local_shares(
     campaign_usd: float, planned: Sequence[int], last: CampaignStart, shard: int, *, lost: bool
 ) -> BudgetShares:
-    """Other shards may be running on other machines, so their slices never shrink."""
+    """Returns the budgets for a local start. None shrinks, since other shards may be running."""
     budgets, forfeited = list(last.budgets_usd), last.forfeited_usd
     if lost:
         forfeited += budgets[shard - 1]

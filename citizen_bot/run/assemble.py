@@ -37,7 +37,11 @@ _DEEPEST = 4  # From a repository's root to a shard's folder.
 
 
 def assemble(run_dirs: Iterable[Path], bundles_dir: Path) -> Path:
-    """Publishes whatever the run did, whole or not. A bundle appears at once or not at all."""
+    """Makes the shards of a run, whole or partial, into a bundle and returns its folder.
+
+    The bundle appears at once or not at all. Raises InputError if the folders hold no run, and
+    CheckFailedError if they are of different runs or another bundle has that name.
+    """
     shards = _find_shards(run_dirs)
     for shard in shards:
         close_interrupted(shard.path)
@@ -61,12 +65,16 @@ def assemble(run_dirs: Iterable[Path], bundles_dir: Path) -> Path:
 
 
 def write_index(folder: Path) -> None:
+    """Writes bundle.json, with the digest of every other file in the folder."""
     listed = index.Index(format=_format(folder), tool_version=__version__, files=_digests(folder))
     (folder / index.INDEX).write_bytes(_json(listed))
 
 
 def write_derived(folder: Path) -> None:
-    """Adds the rows, the figures and the report to a folder that holds what the run wrote."""
+    """Adds the rows, the figures and the report to a folder that holds what the run wrote.
+
+    Raises CheckFailedError if the bundle would leak a credential.
+    """
     evidence, notes = examine_bundle(read_sources(folder, plain_files(folder), _format(folder)))
     derived = derive_verification(evidence, notes)
     if found := leaked_credentials(derived):
@@ -87,7 +95,7 @@ class FoundShard(NamedTuple):
 
 
 def project_root(run_dir: Path) -> Path:
-    """The repository that keeps this run or, for a folder that was downloaded, the current one."""
+    """Returns the repository that keeps this run or, for a downloaded folder, the current one."""
     for folder in (run_dir.resolve(), *run_dir.resolve().parents):
         if folder.name == ".citizen-bot":
             return folder.parent

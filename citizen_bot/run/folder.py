@@ -24,16 +24,21 @@ _LIMIT = 64 * MIB
 
 
 def stored(path: Path, model: type[M]) -> M | None:
+    """Returns the file as the model, or None if it is absent.
+
+    Raises InputError if it is damaged.
+    """
     return read_model(model, path, _LIMIT) if path.exists() else None
 
 
 def is_finished(run_dir: Path) -> bool:
+    """Returns whether the shard in this folder has nothing left to run."""
     stop = stored(run_dir / STOP, Stop)
     return stop is not None and stop.finished
 
 
 def spent_usd(run_dir: Path, prices: PriceTable) -> float:
-    """The most that the folder's finished records can have cost, the judge's included."""
+    """Returns the most that the folder's finished records can have cost, the judge's included."""
     records = map(read_record, run_dir.glob("trials/*.jsonl.gz"))
     on_trials = math.fsum(cost_bounds(record, prices)[1] for record in records)
     return on_trials + spent_on_judging(run_dir, prices)
@@ -41,22 +46,27 @@ def spent_usd(run_dir: Path, prices: PriceTable) -> float:
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The folder of one shard whose start has been recorded."""
+
     path: Path
     document: PlanDocument
     authorization: RunAuthorization
     shard: int
 
     def record_path(self, slot: Slot) -> Path:
+        """Returns where the trial's finished record is, or will be."""
         return self.path / record_name(slot.position)
 
     def missing(self, slots: Iterable[Slot]) -> list[Slot]:
+        """Returns the trials that have no finished record."""
         return [slot for slot in slots if not self.record_path(slot).exists()]
 
     def records(self, slots: Iterable[Slot]) -> Iterable[Record]:
-        """Those that exist, one at a time."""
+        """Returns the finished records of these trials, read one at a time."""
         return map(read_record, filter(Path.exists, map(self.record_path, slots)))
 
     def stop(self, stop: Stop) -> None:
+        """Records why the shard stopped."""
         write_model(self.path / STOP, stop)
 
 
@@ -68,7 +78,10 @@ def keep_inputs(
     audit: Audit,
     redactor: Redactor,
 ) -> None:
-    """Adds to what an earlier start kept. Refuses arms that were built differently then."""
+    """Writes the plan, tasks, manifests and audit, joined with those of any earlier start.
+
+    Raises CheckFailedError if an arm was built differently then.
+    """
     if any(run_dir.glob("trials/*")):
         manifests = join_manifests(
             [read_model(Manifests, run_dir / index.MANIFESTS, _LIMIT), manifests]

@@ -31,7 +31,7 @@ class RecordWriter:
         self._file = path.with_suffix("").open("xb", buffering=0)
 
     def append(self, entry: Entry) -> None:
-        """In the file when this returns, so that it outlives this process."""
+        """Writes the entry, redacted, so that it outlives this process. Raises OSError if not."""
         line = _line(entry) if isinstance(entry, Start) else self._redact(_line(entry))
         with self._lock:
             try:
@@ -50,14 +50,16 @@ class RecordWriter:
             _sync_folder(self._path.parent)
 
     def sync(self) -> None:
-        """Makes what is written outlive a power cut too."""
+        """Flushes the record to disk, so that it outlives a power cut too."""
         os.fsync(self._file.fileno())
 
     def finish(self) -> None:
+        """Writes the last entry, and replaces the open record with the compressed one."""
         self.append(Finish(at=datetime.now(UTC), entries=self._entries, bytes=self._bytes))
         _compress(self._path.with_suffix(""))
 
     def close(self) -> None:
+        """Closes the file. A record that was not finished stays open on disk."""
         self._file.close()
 
 

@@ -42,12 +42,13 @@ class Progress:
             self._bar.stop()
 
     def step(self, description: str) -> None:
+        """Shows the name of the step that begins."""
         self._bar.update(self._task, description=description)
         if self._bar.disable:
             self._console.print(description)
 
     def count(self, what: str, done: int, total: int) -> None:
-        """For the steps before the trials. Without a terminal, only a slow one prints."""
+        """Shows how far a step before the trials is. With no terminal, only a slow one prints."""
         line = f"{what}: {done}/{total}"
         self._bar.update(self._task, description=line, completed=done, total=total)
         if self._bar.disable and time.monotonic() - self._counted > _LOG_SECONDS:
@@ -55,10 +56,11 @@ class Progress:
             self._counted = time.monotonic()
 
     def note(self, text: str) -> None:
-        """Shown at the next update, so that a signal handler may call this."""
+        """Queues a line for the next update, so that a signal handler may call this."""
         self._notes.append(text)
 
     def trials(self, done: int, spent_usd: float, cap_usd: float) -> None:
+        """Shows the queued notes, the number of trials done, and the money spent."""
         while self._notes:
             note = self._notes.pop(0)
             _log.info("%s", note)

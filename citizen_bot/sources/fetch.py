@@ -34,6 +34,8 @@ Blob = tuple[str, str, int, Path]  # Mode, ID, size and where it goes.
 
 
 class CachedSource(NamedTuple):
+    """A source's copy in the cache, and the listing of its files."""
+
     path: Path  # A file or a folder.
     listing: tree.Listing
 
@@ -43,7 +45,7 @@ class CachedSource(NamedTuple):
 
 
 def sources_in(document: PlanDocument) -> Iterator[tuple[Keys, Source]]:
-    """Each source that a plan names, with its keys in the front matter."""
+    """Yields each source that a plan names, with its keys in the front matter."""
     if document.has("agent") and document.plan.agent.source:
         yield ("agent", "source"), document.plan.agent.source
     if document.has("components"):
@@ -52,11 +54,16 @@ def sources_in(document: PlanDocument) -> Iterator[tuple[Keys, Source]]:
 
 
 def is_local(source: Source) -> bool:
+    """Returns whether the source is a path in the work tree, with nothing to fetch."""
     return not (source.commit or source.package or source.git)
 
 
 def fetch(source: Source, root: Path) -> Path:
-    """The pinned files."""
+    """Returns the path of a cached copy of the pinned files.
+
+    Raises CheckFailedError if their digest is not the plan's, InputError if the source is faulty,
+    and PrerequisiteError if it cannot be downloaded.
+    """
     copy = _copy(source, root)
     if copy.digest != source.digest:
         raise CheckFailedError(
@@ -68,7 +75,10 @@ def fetch(source: Source, root: Path) -> Path:
 
 
 def source_digest(source: Source, root: Path) -> str:
-    """Of the files as they are now, whatever the plan says. A path is read and nothing more."""
+    """Returns the digest of the files as they are now, whatever the plan pins.
+
+    A local path is only read. Raises InputError or PrerequisiteError as `fetch` does.
+    """
     if is_local(source):
         return tree.tree_digest(_files(root, source))
     return _copy(source, root).digest

@@ -160,6 +160,8 @@ class _NetworkTable(_Table):
 
 
 class EnvironmentTable(_NetworkTable):
+    """The [environment] table of task.toml, or the check's [verifier.environment]."""
+
     docker_image: Text | None = Field(default=None, description="A ready image to run in.")
     build_timeout_sec: Seconds = Field(
         default=600, description="The time limit for building the image."
@@ -185,11 +187,15 @@ class EnvironmentTable(_NetworkTable):
 
 
 class AgentTable(_NetworkTable):
+    """The [agent] table of task.toml."""
+
     timeout_sec: Seconds | None = Field(default=None, description="The agent's time limit.")
     user: User = Field(default=None, description="The user that the agent runs as.")
 
 
 class CollectTable(_Table):
+    """One [[verifier.collect]] table of task.toml."""
+
     command: Text = Field(
         description="A command to run in the agent's container, to gather artifacts."
     )
@@ -198,6 +204,8 @@ class CollectTable(_Table):
 
 
 class VerifierTable(_NetworkTable):
+    """The [verifier] table of task.toml, which describes the check."""
+
     timeout_sec: Seconds = Field(default=600, description="The check's time limit.")
     user: User = Field(default=None, description="The user that the check runs as.")
     env: Env = Field(default_factory=dict, description="Environment variables for the check.")
@@ -223,6 +231,8 @@ class VerifierTable(_NetworkTable):
 
 
 class SolutionTable(_Table):
+    """The [solution] table of task.toml."""
+
     env: Env = Field(
         default_factory=dict, description="Environment variables for the reference solution."
     )

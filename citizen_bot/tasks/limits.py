@@ -12,6 +12,8 @@ DEFAULT_DISK_MB = 10240
 
 
 class TaskLimits(NamedTuple):
+    """The limits that apply to one task's containers."""
+
     timeout_sec: float  # The agent's. The check has its own, in the task.
     cpus: float
     memory_mb: int

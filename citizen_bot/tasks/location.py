@@ -24,6 +24,8 @@ _SUBMODULE_PATH = re.compile(r'^[ \t]*path[ \t]*=[ \t]*"?([^"\r\n]*[^"\s])', re.
 
 
 class Location(NamedTuple):
+    """The folder that holds a task set, and the submodules whose files it lacks."""
+
     root: Path  # `tasks.path` starts here.
     submodules: tuple[Path, ...]  # Those whose files are absent.
 

@@ -86,6 +86,8 @@ class Collect(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
+    """One task as it was read from its folder, with any faults that keep it from running."""
+
     name: str
     path: Path
     shown: str  # How findings name the folder.
@@ -120,7 +122,7 @@ class Task:
 
 
 def load_tasks(document: PlanDocument, root: Path) -> list[Task]:
-    """The tasks to run, by name."""
+    """Returns the tasks to run, in order of name. Raises CheckFailedError if they cannot be run."""
     excluded = {exclusion.task for exclusion in document.plan.tasks.exclude}
     kept = [task for task in read_tasks(document, root) if task.name not in excluded]
     if faults := [fault for task in kept for fault in task.faults]:
@@ -223,6 +225,7 @@ class TaskReader:
         self.files: dict[str, Entry] = {e.name: e for e in self.entries if e.kind != "link"}
 
     def fault(self, rule: str, file: str, message: str, fix: str, line: int = 1) -> Finding:
+        """Returns a finding about one of the task's files."""
         place = f"{self.shown}/{file}".rstrip("/")
         return Finding(
             rule=rule,
@@ -233,18 +236,25 @@ class TaskReader:
         )
 
     def path(self, file: str) -> Path | None:
+        """Returns where the task's file is on disk, or None if it has no such file."""
         entry = self.files.get(file)
         return entry.path if entry else None
 
     def text(self, file: str) -> str:
+        """Returns the file's text, which is empty if it is absent.
+
+        Raises InputError if not text.
+        """
         entry = self.files.get(file)
         return decode(read_bytes(entry.path, MIB), file) if entry else ""
 
     def unreadable(self, file: str, error: InputError) -> None:
+        """Notes that a file could not be read."""
         message = error.message.replace(f"{self.folder}/", "").replace(str(self.folder), ".")
         self.faults.append(self.fault("task-file", file, message, "Mend the file"))
 
     def config(self) -> TaskConfig:
+        """Returns the settings of task.toml, and notes any faults in them."""
         toml = {}
         try:
             text = self.text("task.toml")
@@ -261,6 +271,7 @@ class TaskReader:
             return TaskConfig(metadata=pinned_metadata(toml))
 
     def instruction(self) -> str:
+        """Returns the prompt without its leading canary lines, and notes any faults in it."""
         try:
             lines = self.text("instruction.md").replace("\r\n", "\n").split("\n")
         except InputError as error:

@@ -46,7 +46,10 @@ _LOOKS_LIKE_A_PLAN = re.compile(rb"^(format|rule|arms) *:|^#+ *deviation log", r
 
 
 def check(job: Job) -> bool:
-    """Whether the job passes. The trusted job for forks only comments, so it always does."""
+    """Checks a pull request and returns whether the job passes.
+
+    The trusted job for forks only comments, so it always passes.
+    """
     api, pull = Api(job.site), None
     if job.event_name != "merge_group" and not (pull := pull_of(job, api)):
         print("The pull request is closed or has a newer commit, so this one is not checked.")
@@ -72,6 +75,8 @@ def check(job: Job) -> bool:
 
 
 class Section(NamedTuple):
+    """The part of the comment that reviews one plan, bundle or release."""
+
     page: Page
     findings: Sequence[Finding]
     verification: Verification | None = None

@@ -23,6 +23,10 @@ from citizen_bot.registration.starts import (
 
 
 def gate(job: Job, plan: str, shards: int, exploratory: bool) -> None:
+    """Records a start on the ledger, and outputs the shards to launch.
+
+    Raises CheckFailedError if the plan may not start.
+    """
     job.refuse_rerun()
     document, api = _checked_plan(job.root, plan, exploratory), Api(job.site)
     run = _this_run(job, api)
@@ -32,8 +36,8 @@ def gate(job: Job, plan: str, shards: int, exploratory: bool) -> None:
         authorization = _admit(job.root, api, document, shards, run)
     start = authorization.starts[-1]
     job.output(shards=json.dumps(start.launched))
-    slices = ", ".join(f"${start.budgets_usd[n - 1]:,.2f} for shard {n}" for n in start.launched)
-    job.say(f"Start {start.number} ({start.kind}) of `{document.name}`. Budgets: {slices}.")
+    shares = ", ".join(f"${start.budgets_usd[n - 1]:,.2f} for shard {n}" for n in start.launched)
+    job.say(f"Start {start.number} ({start.kind}) of `{document.name}`. Budgets: {shares}.")
     if start.lost_shards:
         job.say(
             f"The records of shard(s) {', '.join(map(str, start.lost_shards))} were lost, so "
@@ -79,12 +83,12 @@ def _this_run(job: Job, api: Api) -> WorkflowRun:
 
 
 def _explore(root: Path, document: PlanDocument, shards: int, run: WorkflowRun) -> RunAuthorization:
-    slices = first_shares(document.campaign_usd, starts.planned_trials(document, root, shards))
-    grant, commit = StartDecision("exploratory", slices), git(root, "rev-parse", "HEAD")
+    shares = first_shares(document.campaign_usd, starts.planned_trials(document, root, shards))
+    decision, commit = StartDecision("exploratory", shares), git(root, "rev-parse", "HEAD")
 
     def decide(ledger: Ledger) -> LedgerChange:
         history = ledger.history(document.name) or History(plan_path=document.path)
-        start = starts.new_start(document, grant, len(history.starts) + 1, commit, run)
+        start = starts.new_start(document, decision, len(history.starts) + 1, commit, run)
         authorization = starts.exploratory_authorization(document, (*history.starts, start))
         return starts.start_change(document, history, authorization)
 
@@ -106,28 +110,28 @@ def _admit(
 
     def decide(ledger: Ledger) -> LedgerChange:
         history = starts.open_history(document, ledger, merge.tip)
-        grant = _grant(root, api, document, history, shards)
-        authorization = merge.authorization(document, root, history, grant, run)
+        decision = _decide_start(root, api, document, history, shards)
+        authorization = merge.authorization(document, root, history, decision, run)
         return starts.start_change(document, history, authorization)
 
     return starts.record_start(root, decide)
 
 
-def _grant(
+def _decide_start(
     root: Path, api: Api, document: PlanDocument, history: History, shards: int
 ) -> StartDecision:
     if not history.begun:
-        slices = first_shares(document.campaign_usd, starts.planned_trials(document, root, shards))
-        return StartDecision("first", slices, begins_anew=bool(history.registered_starts))
+        shares = first_shares(document.campaign_usd, starts.planned_trials(document, root, shards))
+        return StartDecision("first", shares, begins_anew=bool(history.registered_starts))
     last = history.registered_starts[-1]
     closing = history.closing_of(last) or _abandoned(api, document, history, last)
     # A resume keeps the shards of the first start, since its journals are dealt that way.
     planned = starts.planned_trials(document, root, len(last.budgets_usd))
-    slices = resumed_shares(document.campaign_usd, planned, last, closing)
-    if not slices.shards:
+    shares = resumed_shares(document.campaign_usd, planned, last, closing)
+    if not shares.shards:
         raise SecondStartError(document, "its one run is complete. Publish its bundle.")
-    starts.check_funds(document, slices)
-    return StartDecision("resume", slices)
+    starts.check_funds(document, shares)
+    return StartDecision("resume", shares)
 
 
 def _abandoned(

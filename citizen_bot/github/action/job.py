@@ -32,12 +32,15 @@ CAMPAIGN_MARKER = "<!-- citizen-bot:campaign:{} -->"  # On a plan's pull request
 
 
 def variable(name: str) -> str:
+    """Returns a variable that GitHub sets for a job. Raises InputError if it is not set."""
     if not (value := os.environ.get(name)):
         raise InputError(f"{name} is not set. `citizen-bot action` runs only in a GitHub workflow.")
     return value
 
 
 class Job:
+    """The workflow job that this process runs in, as GitHub's variables describe it."""
+
     def __init__(self) -> None:
         self.root = Path.cwd()
         self.site = repository_named(variable("GITHUB_REPOSITORY"))
@@ -46,6 +49,7 @@ class Job:
         self.attempt = int(variable("GITHUB_RUN_ATTEMPT"))
 
     def refuse_rerun(self) -> None:
+        """Raises CheckFailedError if GitHub's re-run button started this job."""
         if self.attempt > 1:
             raise CheckFailedError(
                 "GitHub's re-run button is refused, since running trials again could replace "
@@ -53,21 +57,24 @@ class Job:
             )
 
     def event(self, model: type[M]) -> M:
+        """Returns the event that started the workflow. Raises InputError if it does not fit."""
         return read_model(model, Path(variable("GITHUB_EVENT_PATH")), 32 * MIB)
 
     def origin(self, commit: str) -> Origin:
+        """Returns what a page needs to link to this commit and this workflow run."""
         return Origin(self.site.url, commit, self.site.run_url(self.run_id))
 
     def output(self, **values: object) -> None:
-        """One line each, so that no value can set another output."""
+        """Sets the step's outputs, each on one line so that no value can set another."""
         lines = (f"{key.replace('_', '-')}={one_line(str(text))}\n" for key, text in values.items())
         _append("GITHUB_OUTPUT", "".join(lines))
 
     def summarise(self, pages: Sequence[Page], origin: Origin) -> None:
+        """Adds the pages to the job's summary."""
         _append("GITHUB_STEP_SUMMARY", fit(pages, origin, _SUMMARY_LIMIT) + "\n")
 
     def say(self, message: str, level: str | None = None, url: str | None = None) -> None:
-        """In the log and the summary; with a level, as an annotation too."""
+        """Writes to the job's log and summary and, given a level, makes an annotation too."""
         logged = f"{message} {url}" if url else message
         print(_command(level, logged) if level else terminal_safe(logged))
         tone, heading = _HEADLINES[level]
@@ -76,6 +83,7 @@ class Job:
         _append("GITHUB_STEP_SUMMARY", to_markdown(page) + "\n")
 
     def annotate(self, findings: Iterable[Finding]) -> None:
+        """Makes an annotation for each finding, errors first."""
         # GitHub shows only the first ten of each level, and the comment has them all.
         for finding in errors_first(findings):
             message = f"{finding.message}\nFix: {finding.fix}"
@@ -92,18 +100,19 @@ class Job:
 
 
 def comment_body(pages: Sequence[Page], origin: Origin) -> str:
-    """It names its commit, so a reader can tell whether it is current."""
+    """Returns a comment's Markdown. It names its commit, so readers can tell if it is current."""
     commit = f"[`{origin.commit[:7]}`]({origin.url}/commit/{origin.commit})"
     return f"{fit(pages, origin).rstrip()}\n\n<sub>citizen-bot, at commit {commit}</sub>"
 
 
 def find_comment(api: Api, number: int, marker: str) -> Comment | None:
-    """By marker and author, since anyone can paste the marker."""
+    """Returns our comment with this marker, if any. Anyone can paste one, so the author counts."""
     ours = (one for one in api.comments(number) if one.user and one.user.login == COMMENT_AUTHOR)
     return next((one for one in ours if one.body.rstrip().endswith(marker)), None)
 
 
 def put_comment(api: Api, number: int, marker: str, text: str) -> None:
+    """Edits our comment with this marker, or adds it. Raises ApiError if GitHub refuses."""
     body = f"{text}\n\n{marker}"
     if existing := find_comment(api, number, marker):
         if existing.body != body:

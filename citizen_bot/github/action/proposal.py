@@ -29,6 +29,8 @@ _FILES_NAMED = 10
 
 
 class Proposal:
+    """A proposed change: its commit, and the base that it is compared with."""
+
     def __init__(self, tree: Path, target: str, pull: Pull | None) -> None:
         self.tree = tree
         self.pull = pull  # None if a merge queue does not name it.
@@ -47,20 +49,27 @@ class Proposal:
         return Ledger.fetch(self.tree)
 
     def before(self, path: str) -> bytes | None:
+        """Returns the file as it is at the base, or None."""
         return remote.file_at(self.tree, self.base, path)
 
     def after(self, path: str) -> bytes | None:
+        """Returns the file as it is proposed, or None."""
         return remote.file_at(self.tree, self.commit, path)
 
     def had(self, path: str) -> bool:
+        """Returns whether the path exists at the base."""
         return remote.has_object(self.tree, f"{self.base}:{path}")
 
     def has(self, path: str) -> bool:
+        """Returns whether the path exists in the proposed commit."""
         return remote.has_object(self.tree, f"{self.commit}:{path}")
 
 
 def pull_of(job: Job, api: Api) -> Pull | None:
-    """The event's pull request, with its words as they are now. None if it needs no check."""
+    """Returns the event's pull request as it is now, or None if it needs no check.
+
+    Raises InputError for an event that cannot be checked.
+    """
     if job.event_name == "pull_request":
         then = job.event(_PullEvent).pull_request
         now = api.pull(then.number)
@@ -81,7 +90,10 @@ def pull_of(job: Job, api: Api) -> Pull | None:
 
 @contextmanager
 def proposal_of(job: Job, api: Api, pull: Pull | None) -> Iterator[Proposal]:
-    """`pull` is None in a merge queue, where only the branch's name tells of the pull request."""
+    """Gives the change to check. Raises InputError if the checkout is not the pull request's.
+
+    `pull` is None in a merge queue, where only the branch's name identifies the pull request.
+    """
     root = job.root
     remote.fetch_history(root)
     if not pull:
@@ -103,6 +115,7 @@ def proposal_of(job: Job, api: Api, pull: Pull | None) -> Iterator[Proposal]:
 
 
 def is_frozen(proposal: Proposal, path: str) -> bool:
+    """Returns whether the plan at `path` has begun its run, so that only its log may grow."""
     name = PurePosixPath(path).stem
     if history := proposal.ledger.history(name):
         return history.begun and history.plan_path == path
@@ -110,11 +123,13 @@ def is_frozen(proposal: Proposal, path: str) -> bool:
 
 
 def plan_removed(path: str) -> Finding:
+    """Returns the finding for a plan that was deleted or renamed after its first trial."""
     message = "The plan is deleted or renamed after its first trial."
     return Finding(rule="plan-frozen", message=message, fix="Restore it as it was.", file=path)
 
 
 def plan_findings(proposal: Proposal, document: PlanDocument) -> Iterator[Finding]:
+    """Yields a finding for each edit that a plan may not have after its first trial."""
     path = document.path
     before, as_run = proposal.before(path), _as_run(proposal, document)
     registered = frozen_part(as_run or before or b"")
@@ -129,6 +144,7 @@ def plan_findings(proposal: Proposal, document: PlanDocument) -> Iterator[Findin
 
 
 def bundle_findings(proposal: Proposal, folder: str) -> Iterator[Finding]:
+    """Yields a finding for each change to a published bundle."""
     fix = "Restore the bundle as it was. To correct a result, register a new plan."
     if not proposal.has(folder):
         message = "The bundle is deleted or renamed."
@@ -141,7 +157,7 @@ def bundle_findings(proposal: Proposal, folder: str) -> Iterator[Finding]:
 
 
 def since_the_run(proposal: Proposal, run: RunSummary) -> Iterator[Finding]:
-    """What has happened to a bundle's plan that the bundle cannot show."""
+    """Yields findings on what has happened to a bundle's plan that the bundle cannot show."""
     path = run.plan_path
     if (raw := proposal.after(path)) is None:
         yield plan_removed(path)

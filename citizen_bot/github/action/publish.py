@@ -23,8 +23,8 @@ from citizen_bot.github.action.shard import (
     authorization_of,
     copy_public,
     folder_name,
-    kept_at,
     restore_run_folder,
+    runs_path,
     store_run_folders,
 )
 from citizen_bot.github.api import Api, ApiError, Pull, WorkflowJob
@@ -47,19 +47,23 @@ TRIALS_STEP = "Run the trials"
 
 
 def publish(job: Job, artifacts: Path, pull_token: str | None) -> None:
+    """Joins the shards' artifacts into a bundle, records it, and opens its pull request.
+
+    Raises CheckFailedError if there is no valid bundle to publish.
+    """
     api = Api(job.site)
     with tempfile.TemporaryDirectory(prefix="citizen-bot-") as scratch, _nothing_is_lost(job):
-        if not (grant := authorization_of(job)):
+        if not (authorized := authorization_of(job)):
             job.say("The gate started nothing, so there is nothing to publish.")
             return
-        history, authorization = grant
+        history, authorization = authorized
         document, folders = read_plan(job.root / authorization.plan_path), Path(scratch, "run")
-        account = _gather_shards(job, document, history, authorization, artifacts, folders)
-        _check_replaces_nothing(history, authorization, account)
+        outcome = _gather_shards(job, document, history, authorization, artifacts, folders)
+        _check_replaces_nothing(history, authorization, outcome)
         # Assembled before anything is pushed, since that refuses records that leak a credential.
-        bundle = assemble([folders], Path(scratch, "bundles")) if account.trials else None
-        _record_outcome(job.root, document.name, authorization, account, folders)
-        notes = list(_shortfalls(job, authorization, account))
+        bundle = assemble([folders], Path(scratch, "bundles")) if outcome.trials else None
+        _record_outcome(job.root, document.name, authorization, outcome, folders)
+        notes = list(_shortfalls(job, authorization, outcome))
         if bundle:
             _publish_bundle(job, api, authorization, bundle, notes, pull_token)
             return
@@ -75,7 +79,7 @@ def publish(job: Job, artifacts: Path, pull_token: str | None) -> None:
 def _nothing_is_lost(job: Job) -> Iterator[None]:
     kept = (
         "The paid results are still in this workflow run's artifacts and on each runner, in "
-        f"~/.local/state/{kept_at(job)}."
+        f"~/.local/state/{runs_path(job)}."
     )
     try:
         yield
@@ -91,7 +95,7 @@ def _nothing_is_lost(job: Job) -> Iterator[None]:
 
 
 def _shortfalls(
-    job: Job, authorization: RunAuthorization, account: StartOutcome
+    job: Job, authorization: RunAuthorization, outcome: StartOutcome
 ) -> Iterator[Finding]:
     start = authorization.starts[-1]
     resume = "Dispatch the workflow again" + (
@@ -100,13 +104,13 @@ def _shortfalls(
         else " to resume. Merging a partial bundle ends the run instead."
     )
     for shard in start.launched:
-        if shard in account.lost(start):
+        if shard in outcome.lost(start):
             message = f"The records of shard {shard} never arrived."
             fix = (
-                f"If its runner still has `{kept_at(job)}`, publish from there with "
+                f"If its runner still has `{runs_path(job)}`, publish from there with "
                 "`citizen-bot bundle`. A resume forfeits this shard's slice of the budget."
             )
-        elif shard in account.idle or not account.shards[shard].done:
+        elif shard in outcome.idle or not outcome.shards[shard].done:
             message, fix = f"Shard {shard} did not finish. Its job's log says why.", resume
         else:
             continue

@@ -22,18 +22,22 @@ from citizen_bot.sandbox.engine import connect
 
 
 def run_dir(job: Job, shard: int) -> Path:
-    """Outside the workspace and the job's temporary folder, which the runner empties."""
+    """Returns the shard's run folder, which is outside the folders that the runner empties."""
     job.refuse_rerun()
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return state / kept_at(job) / folder_name(shard)
+    return state / runs_path(job) / folder_name(shard)
 
 
-def kept_at(job: Job) -> str:
+def runs_path(job: Job) -> str:
+    """Returns where this workflow run's folders are, below the runner's state folder."""
     return f"citizen-bot/runs/{job.site.repository}/{job.run_id}"
 
 
 def authorization_of(job: Job) -> tuple[History, RunAuthorization] | None:
-    """The ledger, not the workflow, says what this workflow run may do."""
+    """Returns the plan's history and this workflow run's start, or None if it has none.
+
+    The ledger, not the workflow, says what the run may do.
+    """
     ledger = Ledger.fetch(job.root)
     for name, history in ledger.histories().items():
         for start in history.starts:
@@ -43,12 +47,16 @@ def authorization_of(job: Job) -> tuple[History, RunAuthorization] | None:
 
 
 def prepare(job: Job, shard: int) -> None:
+    """Makes the shard's run folder, with the records of earlier starts if it resumes.
+
+    Raises CheckFailedError if the ledger gives this shard nothing to run.
+    """
     folder = run_dir(job, shard)
-    if not (grant := authorization_of(job)):
+    if not (authorized := authorization_of(job)):
         raise CheckFailedError(
             "The ledger has no start for this workflow run. Run the gate job first."
         )
-    history, authorization = grant
+    history, authorization = authorized
     start = authorization.starts[-1]
     if shard not in start.launched or history.closing_of(start) or folder.exists():
         raise CheckFailedError(
@@ -65,6 +73,7 @@ def prepare(job: Job, shard: int) -> None:
 
 
 def pack(job: Job, shard: int) -> None:
+    """Copies the public part of the run folder for upload, and outputs the copy's path."""
     folder, staging = run_dir(job, shard), Path(variable("RUNNER_TEMP"), f"citizen-bot-{shard}")
     job.say(
         f"The records stay on this runner, in `{folder}`. If their upload fails, publish them "
@@ -78,23 +87,26 @@ def pack(job: Job, shard: int) -> None:
 
 
 def sweep(job: Job, shard: int) -> None:
-    """A resume has a folder of its own, so nothing later would remove a killed shard's containers.
+    """Removes any containers that the shard left.
 
-    It is a step after the upload, so that an engine that hangs cannot hold back the records.
+    A resume has a folder of its own, so nothing later would. This runs after the upload, so that an
+    engine that hangs cannot delay the records.
     """
     ContainerManager(connect(), run_id(run_dir(job, shard))).remove_all()
 
 
 def folder_name(shard: int) -> str:
+    """Returns the name of a shard's folder, on the runner and in its artifact."""
     return f"shard-{shard}"
 
 
 def copy_public(run_dir: Path, target: Path) -> None:
-    """All but what must never leave the machine, and locks and half-written files."""
+    """Copies a run folder without its locks, half-written files and private/, which has the log."""
     shutil.copytree(run_dir, target, ignore=shutil.ignore_patterns("private", ".*"))
 
 
 def store_run_folders(root: Path, plan_name: str, folders: Path) -> str:
+    """Pushes the run folders to the plan's journal branch, and returns the commit."""
     branch = f"citizen-bot/journals/{plan_name}"
     blobs, parent = remote.store_folder(root, folders), remote.fetch_branch(root, branch)
     commit = remote.commit_files(root, parent, blobs, f"Keep the journals of {plan_name}", ".")
@@ -103,6 +115,7 @@ def store_run_folders(root: Path, plan_name: str, folders: Path) -> str:
 
 
 def restore_run_folder(root: Path, commit: str, shard: int, target: Path) -> None:
+    """Writes the shard's run folder from a journal commit to `target`, if the commit has one."""
     remote.fetch_commit(root, commit)
     if not remote.has_object(root, tree := f"{commit}:{folder_name(shard)}"):
         return
