@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 import pytest
 import typer
+from ruamel.yaml import YAML
 
 import citizen_bot
 from citizen_bot.bundle.read import open_bundle
@@ -18,6 +19,7 @@ from citizen_bot.core.git import git
 from citizen_bot.core.prices import Usage
 from citizen_bot.demo.scripted_model import Call, ScriptedModel, Turn
 from citizen_bot.drafting.draft import IMAGE
+from citizen_bot.plan.model import Plan
 from citizen_bot.providers.registry import PROVIDERS
 from citizen_bot.registration import ledger
 from citizen_bot.registration.ledger import History
@@ -166,9 +168,9 @@ def test_the_commands_on_labels(tmp_path):
 
 def test_the_commands_that_analyze(tmp_path, shared_data):
     rows, jobs, logs = commands(DOCS / "analyze.md")
-    [prices] = blocks(DOCS / "analyze.md", "csv")
+    results, prices = blocks(DOCS / "analyze.md", "csv")
     files = {
-        "results.csv": "task,arm,passed,cost_usd\na,bare,1,0.4\na,plugin,1,0.3\n",
+        "results.csv": results,
         "prices.csv": prices.replace("claude-sonnet-4-6", "mockllm/model"),
     }
     write_files(tmp_path, files)
@@ -178,6 +180,39 @@ def test_the_commands_that_analyze(tmp_path, shared_data):
     assert "0.75" in succeed(rows, tmp_path)
     assert set(json.loads(succeed(jobs, tmp_path))["arms"]) == {"bare", "plugin"}
     assert "mockllm/model" in succeed(logs, tmp_path)
+
+
+def test_the_command_on_field_data(tmp_path):
+    [words] = commands(DOCS / "statistics.md")
+    lines = [
+        f"u{user},{('bare', 'plugin')[user % 2]},{user % 5 > 0},{1 + user % 7},{week},{user % 3}"
+        for user in range(200)
+        for week in (1, 2)
+    ]
+    header = "user,arm,passed,cost_usd,week,cost_before"
+    write_files(tmp_path, {"sessions.csv": "\n".join([header, *lines])})
+    assert "CUPED" in succeed(words, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("page", "command"),
+    [
+        ("statistics.md", ["plan", "power", "plans/*.md"]),
+        ("runs.md", ["run", "plans/*.md", "--exploratory", "--dry-run"]),
+    ],
+)
+def test_output_that_is_quoted_is_what_the_demo_plan_gives(page, command):
+    quoted = blocks(DOCS / page, "text")[0]
+    assert " ".join(quoted.split()) in " ".join(succeed(command, ROOT).split())
+
+
+def test_the_example_front_matter_is_a_plan():
+    Plan.model_validate(YAML(typ="safe").load(blocks(DOCS / "plans.md", "yaml")[0]))
+
+
+def test_every_key_of_a_plan_is_listed():
+    keys = {code.content.split(".")[0] for code in manual.inline(DOCS / "plans.md", "code_inline")}
+    assert set(Plan.model_fields) <= keys
 
 
 def test_the_python_examples_run():
@@ -239,3 +274,17 @@ def test_every_relative_link_leads_somewhere(page):
             target = page.parent / file if file else page
             assert target.exists(), link
             assert not anchor or anchor in manual.anchors(target), link
+
+
+def test_the_readme_links_to_every_page():
+    linked = {link.partition("#")[0] for link in manual.links(ROOT / "README.md")}
+    assert {f"docs/{page.name}" for page in DOCS.glob("*.md")} <= linked
+
+
+def test_the_glossary_gives_each_word_one_meaning():
+    rows = re.findall(
+        r"^\| \[?([^]|]+?)(?:\]| \|)", (DOCS / "glossary.md").read_text("utf-8"), re.M
+    )
+    words = [word.lower() for word in rows if word != "Word"]
+    assert "arm" in words
+    assert len(words) == len(set(words))
