@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import tomllib
 from unittest import mock
 from urllib.parse import unquote
 
@@ -35,6 +36,7 @@ from tests.support.qualification import MadeUpQualification
 from tests.support.trials import KEY
 
 DOCS = ROOT / "docs"
+ARCHITECTURE = DOCS / "architecture.md"
 CLI = typer.main.get_command(app)
 SKILL = "Answers in as few words as it can."
 FIX = "printf 'import statistics\\nmedian = statistics.median\\n' > stats.py; echo 42 > answer.txt"
@@ -288,3 +290,20 @@ def test_the_glossary_gives_each_word_one_meaning():
     words = [word.lower() for word in rows if word != "Word"]
     assert "arm" in words
     assert len(words) == len(set(words))
+
+
+def test_every_path_on_the_architecture_page_exists():
+    """NAME stands for a file that a recipe adds."""
+    spans = [code.content for code in manual.inline(ARCHITECTURE, "code_inline")]
+    paths = [span for span in spans if re.fullmatch(r"\S*/\S*|\S+\.(py|j2|toml|yml)", span)]
+    assert "run/trial.py" in paths
+    places = (ROOT / "citizen_bot", ROOT)
+    named = (path.partition("NAME")[0].removesuffix("test_") for path in paths)
+    assert [path for path in named if not any((top / path).exists() for top in places)] == []
+
+
+def test_the_architecture_page_gives_the_layers_that_are_enforced():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    [layers] = [c["layers"] for c in settings["tool"]["importlinter"]["contracts"] if "layers" in c]
+    cells = re.findall(r"^\| ((?:`\w+/`(?:, )?)+) \|", ARCHITECTURE.read_text("utf-8"), re.M)
+    assert [" | ".join(re.findall(r"\w+", cell)) for cell in cells] == layers
