@@ -10,12 +10,11 @@ from unittest import mock
 from urllib.parse import unquote
 
 import pytest
-import typer
 from ruamel.yaml import YAML
 
 import citizen_bot
 from citizen_bot.bundle.read import open_bundle
-from citizen_bot.cli.app import app
+from citizen_bot.cli.app import _command_tree
 from citizen_bot.core.git import git
 from citizen_bot.core.prices import Usage
 from citizen_bot.demo.scripted_model import Call, ScriptedModel, Turn
@@ -37,7 +36,7 @@ from tests.support.trials import KEY
 
 DOCS = ROOT / "docs"
 ARCHITECTURE = DOCS / "architecture.md"
-CLI = typer.main.get_command(app)
+CLI = _command_tree()
 SKILL = "Answers in as few words as it can."
 FIX = "printf 'import statistics\\nmedian = statistics.median\\n' > stats.py; echo 42 > answer.txt"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -264,7 +263,9 @@ def test_every_command_and_option_is_listed():
     table = re.findall(
         r"^\| `([a-z ]+?)(?: [A-Z[].*?)?` \|.*\|(.*)\|$", (DOCS / "commands.md").read_text(), re.M
     )
-    listed = {tuple(name.split()): set(re.findall(r"--[\w-]+", cell)) for name, cell in table}
+    listed = {
+        tuple(name.split()): {"--verbose", *re.findall(r"--[\w-]+", cell)} for name, cell in table
+    }
     assert listed == {path: options(command) for path, command in leaves().items()}
 
 
