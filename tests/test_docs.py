@@ -247,7 +247,8 @@ def command_in(words):
 def test_every_command_parses(page):
     for words in commands(page):
         command, arguments = command_in(manual.split_redirect(words)[0])
-        command.make_context(command.name, arguments)
+        with contextlib.ExitStack() as resources:  # What --verbose opens is closed here.
+            command.make_context(command.name, arguments, obj=resources)
 
 
 @each_page
