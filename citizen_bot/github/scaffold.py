@@ -47,9 +47,16 @@ def workflows(action: str) -> dict[str, str]:
     uses = action + (_LOCAL if action == "./" else "" if is_pinned(action) else _UNPINNED)
     templates = files(__package__).joinpath("workflows").iterdir()
     return {
-        f".github/workflows/{one.name}": one.read_text("utf-8").replace("ACTION", uses)
+        f".github/workflows/{one.name}": _with_keys(one.read_text("utf-8")).replace("ACTION", uses)
         for one in sorted(templates, key=lambda one: one.name)
     }
+
+
+def _with_keys(template: str) -> str:
+    """Passes the key of each provider that the template lacks, beside the judge's."""
+    lines = (f"{key}: ${{{{ secrets.{key} }}}}" for key in _KEYS if f" {key}:" not in template)
+    added = "".join(rf"\1{line}\n" for line in lines)
+    return re.sub(r"(?m)^( +)(?=CITIZEN_BOT_JUDGE_API_KEY:)", rf"{added}\1", template)
 
 
 def is_pinned(action: str) -> bool:

@@ -12,6 +12,7 @@ from citizen_bot.gateway.budget import CampaignBudget
 from citizen_bot.gateway.keys import Route
 from citizen_bot.gateway.proxy import connection_to
 from citizen_bot.gateway.server import Gateway
+from citizen_bot.github import scaffold
 from citizen_bot.github.scaffold import workflows
 from citizen_bot.plan.agent_names import AGENT_NAMES
 from citizen_bot.plan.document import parse_draft, parse_plan
@@ -68,6 +69,15 @@ def test_a_provider_is_complete(provider):
     assert passed.isdisjoint(name.lower() for name in provider.auth_headers(KEY))
     campaign = workflows("./")[".github/workflows/citizen-bot-campaign.yml"]
     assert f"secrets.{provider.key_variable} " in campaign
+
+
+def test_the_workflow_passes_a_new_providers_key(monkeypatch):
+    path = ".github/workflows/citizen-bot-campaign.yml"
+    before = workflows("./")[path]
+    monkeypatch.setattr(scaffold, "_KEYS", [*scaffold._KEYS, "NEW_KEY"])
+    judge = "          CITIZEN_BOT_JUDGE_API_KEY:"
+    new = "          NEW_KEY: ${{ secrets.NEW_KEY }}\n"
+    assert workflows("./")[path] == before.replace(judge, new + judge) != before
 
 
 def test_no_other_module_names_an_agent_or_a_provider():
