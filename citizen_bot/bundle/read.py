@@ -70,15 +70,6 @@ class Bundle:
     def arm_digests(self) -> dict[str, str]:
         return {name: arm.digest for name, arm in self.manifests.arms.items()}
 
-    def images_of(self, task: str) -> tuple[str | None, ...]:
-        """The digests of the images that the task may run in."""
-        if (
-            self.plan.rule == "qualification"
-        ):  # Its tasks are questions, with no image of their own.
-            return (self.plan.image.digest,)
-        image = self.manifests.images.get(task)
-        return (image.digest, *image.earlier) if image else ()
-
     def record(self, position: int) -> Record:
         return read_record(self.path / record_name(position))
 

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from citizen_bot.claims.statements import Statement
 from citizen_bot.claims.vocabulary import Metric, any_of, find_amounts
 from citizen_bot.report.model import Verification
+from citizen_bot.rules.base import Claimable, PassRateChange, Saving, Subject
 from citizen_bot.rules.model import Analysis, Contrast, Interval
+from citizen_bot.rules.registry import rule_named
 
 _METRICS: dict[str, Metric] = {"cost-of-pass": "cost", "tokens": "tokens", "time": "speed"}
 _BETTER: dict[Metric, str] = {
@@ -39,14 +41,6 @@ _WITHOUT_THE_TREATMENT = re.compile(
     r"\b(?:without|no|not|nothing|alone|bare|plain|vanilla|stock|default|unmodified|control)\b"
 )
 _LONG_TASKS = re.compile(r"\blong(?:er)?(?:[ -][\w-]+)? (?:tasks|sessions)\b")
-
-
-class Subject(NamedTuple):
-    """What a sentence compares."""
-
-    treatment: str | None
-    control: str | None
-    long_tasks: bool = False
 
 
 class GainInterval(NamedTuple):
@@ -94,7 +88,7 @@ class GainInterval(NamedTuple):
 
 
 class PassRateFloor(NamedTuple):
-    """The lower bound on a pass rate that a `threshold` plan registered."""
+    """The lower bound on a pass rate that a plan registered."""
 
     subject: Subject
     low: float
@@ -111,31 +105,22 @@ class PassRateFloor(NamedTuple):
 
 
 def supported_bounds(verification: Verification) -> list[GainInterval | PassRateFloor]:
-    """The standard lets only the primary test and the tests that a plan names back a claim."""
+    """Returns the bounds that may back a claim: those that the plan's rule registered."""
     analysis = verification.analysis
+    claimable = rule_named(analysis.rule).claimable(analysis) if analysis else ()
     return [
         each
-        for each in (_registered(analysis) if analysis else ())
+        for each in map(_bound_of, claimable)
         if verification.backs("pass-rate" if each.metric == "pass-rate" else "cost")
     ]
 
 
-def _registered(analysis: Analysis) -> Iterator[GainInterval | PassRateFloor]:
-    if analysis.threshold:
-        registered, low = analysis.threshold.registered, analysis.threshold.value.low
-        if registered.metric == "pass-rate" and low is not None:
-            yield PassRateFloor(Subject(registered.arm, None), round(low, 9))
-    if analysis.rule != "cost-of-pass":
-        return
-    primary = Subject(analysis.treatment, analysis.control)
-    yield _saving(primary, "cost", analysis)
-    yield _rise(primary, analysis)
-    for test in analysis.comparisons:
-        if test.standing == "named":
-            subject = Subject(test.treatment, test.control, test.subset == "long")
-            yield _saving(subject, _METRICS[test.metric], test)
-            if subject != primary:
-                yield _rise(subject, test)
+def _bound_of(result: Claimable) -> GainInterval | PassRateFloor:
+    if isinstance(result, Saving):
+        return _saving(result.subject, _METRICS[result.metric], result.test)
+    if isinstance(result, PassRateChange):
+        return _rise(result.subject, result.test)
+    return PassRateFloor(result.subject, round(result.low, 9))
 
 
 def _bounds(*intervals: Interval | None) -> Iterator[tuple[float, float]]:
@@ -200,6 +185,5 @@ def subject_of(sentence: str, analysis: Analysis) -> Subject:
     ]
     treatment = named("`", others) or named("", treatments)
     is_long = _LONG_TASKS.search(text) is not None
-    if analysis.threshold:
-        return Subject(treatment or analysis.threshold.registered.arm, control, is_long)
-    return Subject(treatment or analysis.treatment, control or analysis.control, is_long)
+    default = rule_named(analysis.rule).default_subject(analysis)
+    return Subject(treatment or default.treatment, control or default.control, is_long)

@@ -6,7 +6,7 @@ import secrets
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
@@ -15,13 +15,14 @@ from citizen_bot.agents.registry import adapter_for, usual_instruction_files
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.files import write_atomically
 from citizen_bot.plan.agent_names import AGENT_NAMES, DEFAULT_AGENT
-from citizen_bot.plan.model import MARGIN, MIN_TRIALS, Guardrails, Power, Rule
+from citizen_bot.plan.model import Guardrails
+from citizen_bot.plan.rule_names import DEFAULT_RULE, RULE_NAMES
 from citizen_bot.plan.validation import did_you_mean
 from citizen_bot.plan.yaml_tree import yaml_block, yaml_scalar
 from citizen_bot.providers.provider import Provider
+from citizen_bot.rules.registry import rule_named
 
 IMAGE = "python:3.11-bookworm"  # It has bash, git and glibc, which the agents need.
-_TRIALS = {"pilot": 3, "qualification": 1}
 
 
 def draft_plan(
@@ -29,31 +30,29 @@ def draft_plan(
     *,
     root: Path | None = None,
     agent: str = DEFAULT_AGENT,
-    rule: str = "cost-of-pass",
+    rule: str = DEFAULT_RULE,
     model: str | None = None,
     tasks: str | None = None,
 ) -> str:
     """With `root`, the treatment is the plugin or instruction file that is found there."""
-    agent, rule = _choice("agent", agent, AGENT_NAMES), _choice("rule", rule, get_args(Rule))
-    adapter = adapter_for(agent)
+    agent, rule = _choice("agent", agent, AGENT_NAMES), _choice("rule", rule, RULE_NAMES)
+    adapter, draft = adapter_for(agent), rule_named(rule).draft()
     provider = _provider(adapter, model)
     text = files(__package__).joinpath("plan.md.j2").read_text("utf-8")
     jinja = Environment(trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
     return jinja.from_string(text).render(
         title=" ".join(title.split()),
-        rule=rule,
-        margin=MARGIN,
+        rule=rule_named(rule),
+        draft=draft,
         agent="\n".join(yaml_block({"agent": agent_settings(agent)})),
         model=yaml_scalar(model or provider.draft_model),
         provider=provider.name,
         api=provider.vendor_api,
         image=IMAGE,
         component="\n".join(yaml_block({"candidate": _find_treatment(root, adapter)})),
-        tasks=yaml_scalar(tasks or ("dataset.json" if rule == "qualification" else "tasks")),
-        trials=_TRIALS.get(rule, MIN_TRIALS),
+        tasks=yaml_scalar(tasks or draft.tasks_path),
         seeds=[secrets.randbelow(10**6) for _ in range(2)],
         guardrails=Guardrails(),
-        power=Power(),
     )
 
 

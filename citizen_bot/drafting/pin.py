@@ -21,10 +21,10 @@ from citizen_bot.plan.document import (
 from citizen_bot.plan.model import Exclusion, Image, Source
 from citizen_bot.plan.yaml_tree import Keys, append_items, set_value
 from citizen_bot.plan_checks.files import described
-from citizen_bot.qualification.plan_checks import selector_pins
+from citizen_bot.rules.registry import rule_named
+from citizen_bot.rules.schedule import task_manifest
 from citizen_bot.sources import wheels
 from citizen_bot.sources.fetch import source_digest, sources_in
-from citizen_bot.tasks.manifest import task_manifest
 from citizen_bot.tasks.task import read_tasks
 
 Edit = tuple[Keys, Any]
@@ -85,7 +85,7 @@ def exclude_unsupported(plan_path: Path, root: Path) -> list[str]:
     Raises as `read_tasks` and `exclude_tasks` do.
     """
     document = read_plan(plan_path)
-    if document.plan.rule == "qualification":
+    if not rule_named(document.plan.rule).uses_task_folders:
         return []
     listed = {exclusion.task for exclusion in document.plan.tasks.exclude}
     reasons = {
@@ -110,7 +110,9 @@ def _steps(
         yield keys, partial(_source, keys, source, root)
     if document.has("image"):
         yield ("image", "name"), partial(_image, document.plan.image, image_digest)
-    if document.has("tasks", "rule", "selector"):
+    if document.has("tasks", "rule") and document.has(
+        *rule_named(document.plan.rule).task_settings
+    ):
         yield ("tasks", "path"), partial(_tasks, document, root)
     if document.has("prices"):
         yield ("prices",), partial(_prices, document)
@@ -139,9 +141,7 @@ def _image(image: Image, image_digest: Callable[[str], str]) -> Iterator[Edit]:
 
 
 def _tasks(document: PlanDocument, root: Path) -> Iterator[Edit]:
-    if document.plan.rule == "qualification" and document.plan.selector:
-        for key, digest in selector_pins(document.plan, root).items():
-            yield ("selector", key), digest
+    yield from rule_named(document.plan.rule).pin(document.plan, root).items()
     # Last, because pinning a private dataset writes the outline that this reads.
     yield ("tasks", "digest"), task_manifest(document, root).digest
 

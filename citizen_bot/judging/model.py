@@ -16,13 +16,13 @@ class Judge(Model):
     model: ModelSpec
     rubric: Text
     seed: Count
-    sample: int = Field(ge=1, le=5000)  # How many answers people label.
+    sample: int = Field(ge=1, le=5000, description="How many answers people label.")
     kappa_floor: Share
 
 
 class Labels(Model):
     format: Literal[1] = 1
-    by: LabelSource  # As declared.
+    by: LabelSource = Field(description="Who made the labels, as the author declares it.")
     labeller: Text
     imported_at: AwareDatetime
-    passed: dict[int, bool]  # By the attempt's position.
+    passed: dict[int, bool] = Field(description="Each label, by the attempt's position.")

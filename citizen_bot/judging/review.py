@@ -14,6 +14,7 @@ from citizen_bot.plan.model import Plan
 from citizen_bot.providers.model import ModelSpec
 from citizen_bot.report.model import Agreement, AuditName, BiasAudit, ConfusionMatrix, Judging
 from citizen_bot.rules.model import Interval
+from citizen_bot.rules.registry import rule_named
 from citizen_bot.stats.agreement import Bias, confusion, kappa, shift, split
 
 LEVEL = 0.01  # For each of five audits, so that a fair judge fails one at most 5% of the time.
@@ -30,7 +31,9 @@ def accepted_answers(file: JudgeRecords, plan: Plan) -> dict[int, bool]:
     """By position. Doubt never helps the hypothesis: an undecided answer counts against it."""
     decisions = {at: file.decision(at) for at in file.rows}
     return {
-        at: not _passes_help(plan, file.rows[at].arm) if decision is None else decision
+        at: not rule_named(plan.rule).passes_help(plan, file.rows[at].arm)
+        if decision is None
+        else decision
         for at, decision in decisions.items()
     }
 
@@ -98,12 +101,6 @@ def shares_family(judge: ModelSpec, agent: ModelSpec) -> bool:
     """Whether the judge may favour the agent's answers as its own."""
     one_vendor = judge.is_vendor_api and agent.is_vendor_api and judge.provider == agent.provider
     return one_vendor or _family(judge.id) in map(_family, (agent.id, *agent.secondary))
-
-
-def _passes_help(plan: Plan, arm: str) -> bool:
-    if (bar := plan.threshold) and bar.arm == arm:
-        return bar.at_least is not None
-    return arm in plan.arms_with("treatment")
 
 
 def _agreement(

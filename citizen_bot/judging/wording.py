@@ -1,8 +1,8 @@
 """Item 8: what a model judge decided, and whether people agree with it."""
 
-from citizen_bot.report import numbers
+from citizen_bot.core import numbers
+from citizen_bot.core.page import Block, Bullets, Fold, Table, Text, prose, say, section, status
 from citizen_bot.report.model import Agreement, BiasAudit, Judging
-from citizen_bot.report.page import Block, Bullets, Fold, Table, Text, prose, say, section, status
 from citizen_bot.report.wording.verdict import RATE, format_interval
 
 

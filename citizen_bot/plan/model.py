@@ -11,10 +11,10 @@ from citizen_bot.core.model import Commit, Count, Digest, Model, Name, Share, Te
 from citizen_bot.core.prices import PriceTable
 from citizen_bot.judging.model import Judge
 from citizen_bot.plan.agent_names import AgentName
+from citizen_bot.plan.rule_names import RuleName
 from citizen_bot.providers.model import ModelSpec
 from citizen_bot.qualification.model import Selector
 
-Rule = Literal["cost-of-pass", "pilot", "threshold", "qualification"]
 Role = Literal["control", "baseline", "treatment"]
 Kind = Literal["instructions", "skills", "hooks", "settings", "mcp", "plugin", "files"]
 # These reach git and pip as arguments, so none can start with a dash or name a file on the host.
@@ -198,7 +198,7 @@ class Mechanism(Model):
 
 class Plan(Model):
     format: Literal[1]
-    rule: Rule
+    rule: RuleName
     margin: float = Field(default=MARGIN, gt=0, lt=1)
     stop_condition: bool = False  # No saving is claimed unless the long tasks show one too.
     agent: Agent

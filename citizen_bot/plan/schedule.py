@@ -31,10 +31,14 @@ def task_order(plan: Plan, tasks: Sequence[str]) -> list[str]:
     return shuffled(tasks, plan.seeds.schedule, "tasks")
 
 
-def schedule(plan: Plan, tasks: Sequence[str]) -> list[Slot]:
-    """Every planned trial. The arms of a task run back to back, so drift falls on all alike."""
-    cells = _rotated(plan, tasks) if plan.rule == "qualification" else _interleaved(plan, tasks)
-    return [Slot(position, *cell) for position, cell in enumerate(cells, 1)]
+def interleaved(plan: Plan, tasks: Sequence[str]) -> Iterator[tuple[str, str, int]]:
+    """Yields each task, arm and trial. A task's arms are adjacent, so drift falls on all alike."""
+    seed = plan.seeds.schedule
+    for stage in _stages(plan, tasks):
+        for trial in range(1, plan.trials + 1):
+            for task in shuffled(stage, seed, "round", trial):
+                for arm in shuffled(plan.arms, seed, "arms", trial, task):
+                    yield task, arm, trial
 
 
 def shard_of(plan: Plan, tasks: Sequence[str], shards: int) -> dict[str, int]:
@@ -70,18 +74,3 @@ def _stages(plan: Plan, tasks: Sequence[str]) -> list[list[str]]:
     order = task_order(plan, tasks)
     interim = plan.sequential.looks[:-1] if plan.sequential else ()
     return [order[first:last] for first, last in pairwise([0, *interim, len(order)])]
-
-
-def _interleaved(plan: Plan, tasks: Sequence[str]) -> Iterator[tuple[str, str, int]]:
-    seed = plan.seeds.schedule
-    for stage in _stages(plan, tasks):
-        for trial in range(1, plan.trials + 1):
-            for task in shuffled(stage, seed, "round", trial):
-                for arm in shuffled(plan.arms, seed, "arms", trial, task):
-                    yield task, arm, trial
-
-
-def _rotated(plan: Plan, tasks: Sequence[str]) -> Iterator[tuple[str, str, int]]:
-    for index, task in enumerate(tasks):
-        for arm in rotation(tuple(plan.arms), index):
-            yield task, arm, 1

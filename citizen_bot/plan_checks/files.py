@@ -18,10 +18,11 @@ from citizen_bot.plan.model import Component, Source
 from citizen_bot.plan.validation import did_you_mean, dotted
 from citizen_bot.plan.yaml_tree import Keys
 from citizen_bot.plan_checks.inputs import RUN_PIN
-from citizen_bot.qualification.plan_checks import dataset_findings
+from citizen_bot.rules.registry import rule_named
+from citizen_bot.rules.schedule import task_manifest
 from citizen_bot.sources.fetch import is_local, source_digest, sources_in
 from citizen_bot.tasks.limits import lowered_limits
-from citizen_bot.tasks.manifest import TaskManifest, entry_of, manifest_of, task_manifest
+from citizen_bot.tasks.manifest import TaskManifest, entry_of, manifest_of
 from citizen_bot.tasks.task import Task, read_tasks
 
 _HINTS = 20  # Each searches the name of every task.
@@ -32,12 +33,16 @@ _EXCLUDE = "`citizen-bot plan pin --exclude-unsupported` lists such tasks under 
 
 
 def check_tasks(document: PlanDocument, root: Path) -> tuple[TaskManifest | None, list[Finding]]:
-    if not document.has("tasks", "rule", "selector"):
+    """Returns the plan's tasks, or None if they cannot be read, and what is wrong with them."""
+    if not document.has("tasks", "rule"):
+        return None, []
+    rule = rule_named(document.plan.rule)
+    if not document.has(*rule.task_settings):
         return None, []
     try:
-        if document.plan.rule == "qualification":
+        if not rule.uses_task_folders:
             manifest = task_manifest(document, root)
-            findings = [] if document.broken else dataset_findings(document, root)
+            findings = [] if document.broken else list(rule.check_dataset(document, root))
         else:
             tasks = read_tasks(document, root)
             manifest = manifest_of(document, map(entry_of, tasks))
@@ -70,7 +75,7 @@ def check_ignored(document: PlanDocument, root: Path) -> Iterator[Finding]:
         for keys, source in sources_in(document)
         if is_local(source) and source.path
     }
-    if document.has("tasks", "rule") and document.plan.rule != "qualification":
+    if document.has("tasks", "rule") and rule_named(document.plan.rule).uses_task_folders:
         tasks = document.plan.tasks
         if not (tasks.commit or tasks.git):
             included = [posixpath.join(tasks.path, one, "*") for one in tasks.include]

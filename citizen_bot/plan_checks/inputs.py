@@ -14,6 +14,7 @@ from citizen_bot.plan.validation import did_you_mean, dotted
 from citizen_bot.plan.yaml_tree import Keys
 from citizen_bot.providers.model import ModelSpec
 from citizen_bot.providers.registry import PROVIDERS
+from citizen_bot.rules.registry import rule_named
 from citizen_bot.sources.fetch import is_local, sources_in
 from citizen_bot.tasks.harbor_config import HOST_VARIABLE
 
@@ -64,9 +65,9 @@ def task_set_findings(document: PlanDocument) -> Iterator[Finding]:
     if not (tasks.commit or tasks.git or "path" in tasks.model_fields_set):
         fix = "Give `path` for a folder of this repository, or `git` and `commit`."
         yield document.finding("tasks", ("tasks",), "`tasks.path` is missing.", fix)
-    if document.plan.rule == "qualification":
+    if not rule_named(document.plan.rule).uses_task_folders:
         for key in sorted(tasks.model_fields_set - {"path", "digest", "exclude"}):
-            message = f"`tasks.{key}` has no meaning for a qualification's dataset."
+            message = f"`tasks.{key}` has no meaning for a {document.plan.rule}'s dataset."
             yield document.finding("tasks", ("tasks", key), message, "Remove it.")
 
 
@@ -139,7 +140,7 @@ def model_findings(document: PlanDocument) -> Iterator[Finding]:
             message = f"`{spec.effort}` is not a known effort, so it may be refused or ignored."
             fix = f"{did_you_mean(spec.effort, _EFFORTS)}The usual ones are {', '.join(_EFFORTS)}."
             yield document.finding("effort", (*keys, "effort"), message, fix, "warning")
-    dated_tasks = document.has("model", "rule") and document.plan.rule != "qualification"
+    dated_tasks = document.has("model", "rule") and rule_named(document.plan.rule).uses_task_folders
     if dated_tasks and document.plan.model.training_cutoff is None:
         message = "With no training cutoff, the result cannot say that the tasks were unseen."
         fix = "Add `training_cutoff: YYYY-MM-DD`, from the vendor's page for the model."

@@ -16,9 +16,10 @@ from citizen_bot.plan.validation import dotted
 from citizen_bot.plan_checks import design, inputs, prose
 from citizen_bot.plan_checks.design import design_findings
 from citizen_bot.plan_checks.files import check_ignored, check_sources, check_tasks
+from citizen_bot.plan_checks.power import fit_findings, power_findings
 from citizen_bot.providers.registry import PROVIDERS
-from citizen_bot.qualification.plan_checks import selector_findings
 from citizen_bot.rules.model import PowerAnalysis
+from citizen_bot.rules.registry import rule_named
 from citizen_bot.sources.fetch import is_local, sources_in
 from citizen_bot.tasks.manifest import TaskManifest
 
@@ -121,7 +122,7 @@ def check_document(document: PlanDocument) -> list[Finding]:
         inputs.agent_findings,
         inputs.host_findings,
         inputs.secret_findings,
-        selector_findings,
+        _rule_findings,
         judge_findings,
         _budget_findings,
         _reservation_findings,
@@ -129,6 +130,10 @@ def check_document(document: PlanDocument) -> list[Finding]:
         findings += check(document)
     findings += _trial_findings(document) if document.broken else design_findings(document)
     return _in_order(document, findings)
+
+
+def _rule_findings(document: PlanDocument) -> Iterable[Finding]:
+    return rule_named(document.plan.rule).check_draft(document) if document.has("rule") else ()
 
 
 def _unfetched(document: PlanDocument) -> Finding:
@@ -149,14 +154,9 @@ def _sizing(
     if (trials := _size(document, tasks).trials) > MAX_TRIALS:
         message = f"The plan has {trials:,} trials, and a bundle holds at most {MAX_TRIALS:,}."
         return None, [document.finding("size", ("trials",), message, "Use fewer trials or tasks.")]
-    must_fit_tasks = plan.sequential or plan.stop_condition or plan.comparisons
-    if plan.rule == "qualification" or (exploratory and not must_fit_tasks):
-        return None, []
-    # Late, so that an exploratory run starts without numpy and scipy.
-    from citizen_bot.plan_checks.power import power_findings
-    from citizen_bot.rules.power import plan_power
-
-    power = None if exploratory else plan_power(plan, tasks)
+    if exploratory:  # It needs no power, so it starts without numpy and scipy.
+        return None, fit_findings(document, tasks)
+    power = rule_named(plan.rule).power(plan, tasks)
     return power, power_findings(document, tasks, power)
 
 
@@ -191,7 +191,7 @@ def _trial_findings(document: PlanDocument) -> Iterator[Finding]:
     plan = document.plan
     if not document.has("rule", "trials", "power") or (plan.power and plan.power.reason):
         return
-    if plan.rule in ("cost-of-pass", "threshold") and plan.trials < MIN_TRIALS:
+    if rule_named(plan.rule).gives_verdict and plan.trials < MIN_TRIALS:
         message = f"A verdict needs {MIN_TRIALS} trials a task and arm; the plan has {plan.trials}."
         fix = "Add trials, or set `rule: pilot`."
         yield document.finding("power", ("trials",), message, fix)

@@ -44,7 +44,10 @@ Append = Callable[[Entry], None]
 
 
 def executor(run: RunEnvironment, run_dir: Path, redactor: Redactor) -> TrialExecutor:
-    """Builds the arms on the plan's image. The tasks are the dataset's questions."""
+    """Builds the arms on the plan's image, and returns what runs the dataset's cases.
+
+    Raises CheckFailedError if a component holds a copy of the dataset.
+    """
     dataset = dataset_of(run.plan, run.root)
     cases = {case.task_id: case for case in dataset.cases}
     prepare(run, [])

@@ -67,6 +67,7 @@ _WORKLOAD = {
 def from_files(
     dataset: Path, observations: Path, provenance: Path, prices: Path, selector: Path | None
 ) -> Report:
+    """Returns the report on observations made elsewhere. Raises InputError for a bad file."""
     settings = read_settings(selector) if selector else JEV
     stated = _read_object(provenance), _read_object(prices)
     entries = read_observations(observations)
@@ -74,11 +75,16 @@ def from_files(
 
 
 def from_dataset(dataset: Path, selector: Path | None) -> Report:
+    """Returns the offline report, which never qualifies. Raises InputError for a bad file."""
     return _offline_report(load_dataset(dataset), read_settings(selector) if selector else JEV)
 
 
 def verified_report(bundle: Path) -> Report:
-    """Derived again from the records. A bundle with no verdict gives none."""
+    """Returns a bundle's report, derived again from its records.
+
+    Raises InputError if it is not a qualification, and CheckFailedError if it is not valid or its
+    result is withheld.
+    """
     from citizen_bot.verifier.verify import verify  # Late: it imports numpy and scipy.
 
     verification = verify(bundle)
@@ -97,7 +103,10 @@ def collect(
     selector: SelectorSettings = JEV,
     name: object = "observations",
 ) -> Report:
-    """`name` is what messages call the observations."""
+    """Returns the report on these observations, which messages call `name`.
+
+    Raises InputError if they are malformed.
+    """
     require_loaded(dataset)
     canonical_sha256(provenance, "provenance")  # The report repeats it, and must be hashable.
     hashes = {
@@ -126,7 +135,7 @@ def collect(
 def tool_response(
     arm: str, case: Case, page: SourcePage, spans: Sequence[Span], selector: SelectorSettings
 ) -> dict[str, Any]:
-    """A response in the observations' format, with no word of any call to the selector."""
+    """Returns a response in the observations' format, with no record of a call to the selector."""
     fields = page_fields(page, case.source_class)
     output, kept = render(arm, page, case.source_class, spans, selector)
     scored = spans if arm in SCORING_ARMS else ()

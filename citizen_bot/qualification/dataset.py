@@ -59,12 +59,13 @@ class Dataset:
 
 
 def dataset_error(file: object, reason: str, message: str, fix: str) -> InputError:
-    """An error that carries its reason code."""
+    """Returns an error that carries its reason code."""
     finding = Finding(rule=reason, message=message, fix=fix, file=str(file))
     return InputError("The input cannot be used.", [finding])
 
 
 def canonical_sha256(value: object, name: object) -> str:
+    """Returns the hash of the value's canonical JSON. Raises InputError if it has none."""
     try:
         return sha256(canonical_json(value))
     except UnicodeEncodeError as error:
@@ -74,6 +75,7 @@ def canonical_sha256(value: object, name: object) -> str:
 
 
 def load_dataset(path: Path) -> Dataset:
+    """Returns the dataset, checked against its sources. Raises InputError with its faults."""
     manifest = files.read_json(path, DATASET_LIMIT)
     if problem := _manifest_fault(manifest):
         raise dataset_error(path, "invalid_dataset", problem, "Correct it there.")
@@ -94,7 +96,7 @@ def load_dataset(path: Path) -> Dataset:
 
 
 def require_loaded(dataset: object) -> None:
-    """Labels that skipped the loader's checks, or were edited since, prove nothing."""
+    """Raises InputError unless the cases are those that `load_dataset` checked, unedited."""
     fix = "Pass the result of load_dataset, unchanged."
     if not isinstance(dataset, Dataset):
         raise dataset_error("dataset", "load_dataset_required", "not made by load_dataset", fix)
@@ -105,15 +107,23 @@ def require_loaded(dataset: object) -> None:
 
 
 def is_text(value: object) -> bool:
+    """Returns whether the value is a string that is not blank."""
     return isinstance(value, str) and bool(value.strip())
 
 
 def dataset_is_available(plan: Plan) -> bool:
-    """A private dataset is not, where a pull request is checked."""
+    """Returns whether the dataset is here.
+
+    A private one is absent where pull requests are checked.
+    """
     return not _private_name(plan) or bool(os.environ.get(DATASETS_VARIABLE))
 
 
 def dataset_of(plan: Plan, root: Path) -> Dataset:
+    """Returns the plan's dataset.
+
+    Raises PrerequisiteError if it is private and not here, and InputError if it has faults.
+    """
     if not dataset_is_available(plan):
         raise PrerequisiteError(
             f"{DATASETS_VARIABLE} is not set, and the plan's dataset is private. "
@@ -125,13 +135,20 @@ def dataset_of(plan: Plan, root: Path) -> Dataset:
 
 
 def outlines(plan: Plan, root: Path) -> list[CaseOutline]:
+    """Returns the cases without their text, from the dataset or else its stored outline.
+
+    Raises InputError if neither can be read.
+    """
     if dataset_is_available(plan):
         return _outlines_of(dataset_of(plan, root))
     return files.read_model(_Outlines, _below(root, plan.tasks.path), DATASET_LIMIT).root
 
 
 def write_outline(plan: Plan, root: Path, dataset: Dataset) -> None:
-    """Writes a private dataset's outline to `tasks.path`. Only an outline is ever replaced."""
+    """Writes a private dataset's outline to `tasks.path`.
+
+    Raises InputError if that would replace anything but an outline.
+    """
     if not _private_name(plan):
         return
     path = _below(root, plan.tasks.path)
@@ -147,6 +164,7 @@ def write_outline(plan: Plan, root: Path, dataset: Dataset) -> None:
 
 
 def outline_of(case: Case, source: SourceText, label_method: str) -> CaseOutline:
+    """Returns the case with its goal and answer sealed, and its facts as line ranges."""
     facts = fact_locations(case.critical_facts, source.lines[:MAX_PAGE_LINES], 1)
     return CaseOutline(
         **{name: getattr(case, name) for name in CaseIdentity.model_fields},

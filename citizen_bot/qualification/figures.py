@@ -24,17 +24,18 @@ _LARGEST = 10**15  # No real measurement is near it, and no sum below it overflo
 
 
 def p95(values: Sequence[float]) -> float:
-    """By nearest rank, with no interpolation."""
+    """Returns the 95th percentile by nearest rank, with no interpolation."""
     return sorted(values)[math.ceil(len(values) * 95 / 100) - 1]
 
 
 def latencies(rows: Sequence[RawRow]) -> tuple[float, float]:
-    """The p95 of the baseline, and of the selection."""
+    """Returns the p95 of the baseline, and of the selection."""
     baseline, selected = (f"{arm}_latency_ms" for arm in ("baseline", "selected"))
     return p95([row[baseline] for row in rows]), p95([row[selected] for row in rows])
 
 
 def tokens_saved(rows: Iterable[RawRow]) -> int:
+    """Returns the baseline's tokens less those of the selection and the selector."""
     signs = {"baseline": 1, "selected": -1, "jev": -1}
     return sum(
         sign * (row[f"{who}_input_tokens"] + row[f"{who}_output_tokens"])
@@ -44,11 +45,15 @@ def tokens_saved(rows: Iterable[RawRow]) -> int:
 
 
 def cost_saved(rows: Iterable[RawRow]) -> float:
+    """Returns the baseline's total cost less the selection's."""
     return math.fsum(r["baseline_total_cost_usd"] - r["selected_total_cost_usd"] for r in rows)
 
 
 def bootstrap_interval(values: Sequence[float]) -> tuple[float, float] | None:
-    """The format fixes the generator and its calls, so that every reader gets the same interval."""
+    """Returns the bootstrap interval of the mean, if there is one.
+
+    The format fixes the generator and its calls, so that every reader gets the same interval.
+    """
     if not values:
         return None
     choice = random.Random(0).choice
@@ -57,6 +62,7 @@ def bootstrap_interval(values: Sequence[float]) -> tuple[float, float] | None:
 
 
 def uncertainty(rows: Sequence[TaskRow]) -> Uncertainty:
+    """Returns the interval on the saving and the bound on regressions, over held-out groups."""
     held_out = [row for row in rows if row.split == "held_out"]
     savings: dict[str, list[float]] = defaultdict(list)
     for row in held_out:
@@ -77,7 +83,7 @@ def uncertainty(rows: Sequence[TaskRow]) -> Uncertainty:
 
 
 def comparison(cases: Iterable[CaseIdentity], results: Iterable[ArmResult]) -> list[ArmSummary]:
-    """All four arms of each class, so that the selector stands beside the free local control."""
+    """Returns a summary of each of the four arms in each class."""
     held_out = {case.task_id: case.source_class for case in cases if case.split == "held_out"}
     cells: dict[tuple[str, str], list[ArmResult]] = defaultdict(list)
     for result in results:
@@ -88,35 +94,42 @@ def comparison(cases: Iterable[CaseIdentity], results: Iterable[ArmResult]) -> l
 
 
 def is_count(value: object) -> TypeGuard[int]:
+    """Returns whether the value is an integer, not a boolean, from 0 to the largest allowed."""
     return type(value) is int and 0 <= value <= _LARGEST
 
 
 def is_number(value: object) -> TypeGuard[float]:
+    """Returns whether the value is a number, not a boolean, from 0 to the largest allowed."""
     return type(value) in (int, float) and 0 <= value <= _LARGEST  # type: ignore[operator]
 
 
 def is_digest(value: object) -> TypeGuard[str]:
+    """Returns whether the value is a SHA-256 hash in bare hex."""
     return isinstance(value, str) and re.fullmatch(HEX_DIGEST, value) is not None
 
 
 def count(value: object) -> int | None:
+    """Returns the value if it is a count, else None."""
     return value if is_count(value) else None
 
 
 def number(value: object) -> float | None:
+    """Returns the value if it is an allowed number, else None."""
     return value if is_number(value) else None
 
 
 def mapping(value: object) -> dict[str, Any]:
+    """Returns the value if it is a mapping, else an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def same(found: object, wanted: object) -> bool:
-    """Equality under which true is not 1."""
+    """Returns whether the values are equal, where true does not equal 1."""
     return found == wanted and isinstance(found, bool) == isinstance(wanted, bool)
 
 
 def total(terms: Iterable[float | None]) -> float | None:
+    """Returns the sum, or None if any term is unknown."""
     given = list(terms)
     known = [term for term in given if term is not None]
     return math.fsum(known) if len(known) == len(given) else None

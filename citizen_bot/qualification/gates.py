@@ -52,7 +52,7 @@ _REGRESSION, _BENEFIT = "evidence_or_task_regression", "positive_net_benefit_req
 def evaluate_gates(
     report: Mapping[str, Any], classes: Any, selector: SelectorSettings
 ) -> list[QualificationGate]:
-    """The report is eligible for `classes` only if every one of these has passed."""
+    """Returns every gate. The report is eligible for `classes` only if all have passed."""
     gates = [*class_list_gates(classes, selector), *_campaign(report), *_identity(report, selector)]
     names = list(dict.fromkeys(filter(is_text, classes))) if isinstance(classes, list) else []
     rows = report["rows"] if isinstance(report.get("rows"), list) else []
@@ -70,12 +70,13 @@ def evaluate_gates(
 
 
 def first_failure(gates: Sequence[QualificationGate]) -> QualificationGate | None:
+    """Returns the first gate that failed, else the first that is unmeasured, else None."""
     failed = [gate for gate in gates if gate.passed is False]
     return next(iter(failed or [gate for gate in gates if not gate.passed]), None)
 
 
 def held_out_rows(rows: Sequence[Any], classes: Sequence[str]) -> dict[str, list[dict[str, Any]]]:
-    """The held-out rows of each class."""
+    """Returns the held-out rows of each class."""
     judged: dict[str, list[dict[str, Any]]] = {name: [] for name in classes}
     for row in map(mapping, rows):
         name = row.get("source_class")
@@ -85,6 +86,7 @@ def held_out_rows(rows: Sequence[Any], classes: Sequence[str]) -> dict[str, list
 
 
 def class_list_gates(classes: Any, selector: SelectorSettings) -> list[QualificationGate]:
+    """Returns the gates on the list of classes: that the selector takes each, and none repeats."""
     names = classes if isinstance(classes, list) else []
     known = selector.source_classes
     valid = bool(names) and all(is_text(name) and (not known or name in known) for name in names)
@@ -97,6 +99,7 @@ def class_list_gates(classes: Any, selector: SelectorSettings) -> list[Qualifica
 
 
 def thresholds_allowed(holder: Mapping[str, Any], selector: SelectorSettings) -> bool:
+    """Returns whether the stated thresholds omit no more than the selector's own do."""
     score, confidence = holder.get("threshold_score"), holder.get("threshold_confidence")
     return (
         is_number(score)

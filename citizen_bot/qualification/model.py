@@ -33,22 +33,48 @@ Marker = Annotated[str, Field(max_length=200), AfterValidator(_one_line_with_ran
 class DropRule(Model):
     """Which scored spans are omitted, and what the model sees in their place."""
 
-    threshold_score: float = Field(default=0.25, ge=0)  # Omitted at or below this score...
-    threshold_confidence: Share = 0.9  # ...when the selector is at least this sure.
-    marker: Marker = "[Omitted source lines {start}-{end}; recover from source {hash}]"
+    threshold_score: float = Field(
+        default=0.25, ge=0, description="A span may be omitted at or below this score."
+    )
+    threshold_confidence: Share = Field(
+        default=0.9, description="A span may be omitted only at or above this confidence."
+    )
+    marker: Marker = Field(
+        default="[Omitted source lines {start}-{end}; recover from source {hash}]",
+        description="The line that stands in place of omitted lines.",
+    )
 
 
 class Selector(DropRule):
-    command: tuple[str, ...] = Field(min_length=1)
-    model: ModelSpec | None = None  # None for a selector that calls no model.
-    max_lines: int = Field(default=PAGE_LINES, ge=1, le=MAX_PAGE_LINES)
-    # The page reaches the agent in one argument, and Linux takes 128 KiB in one.
-    max_bytes: int = Field(default=PAGE_BYTES, ge=1, le=120_000)
-    publish_sources: bool = False  # Put sources, labels and whole transcripts in the bundle.
-    # Its path below $CITIZEN_BOT_DATASETS. `tasks.path` is then its outline, which holds no text.
-    private_dataset: Text | None = None
-    dataset_digest: Digest | None = None
-    labels_digest: Digest | None = None
+    command: tuple[str, ...] = Field(
+        min_length=1, description="The selector's program and arguments."
+    )
+    model: ModelSpec | None = Field(
+        default=None, description="The model that the selector calls, if any."
+    )
+    max_lines: int = Field(
+        default=PAGE_LINES, ge=1, le=MAX_PAGE_LINES, description="The most lines in a page."
+    )
+    max_bytes: int = Field(
+        default=PAGE_BYTES,
+        ge=1,
+        le=120_000,
+        description="The most bytes in a page. It must fit in one argument of a Linux program.",
+    )
+    publish_sources: bool = Field(
+        default=False, description="Whether the bundle holds sources, labels and whole transcripts."
+    )
+    private_dataset: Text | None = Field(
+        default=None,
+        description="The dataset's path below $CITIZEN_BOT_DATASETS. `tasks.path` is then its "
+        "outline, which holds no text.",
+    )
+    dataset_digest: Digest | None = Field(
+        default=None, description="The dataset's digest, from `plan pin`."
+    )
+    labels_digest: Digest | None = Field(
+        default=None, description="The labels' digest, from `plan pin`."
+    )
 
 
 class CaseIdentity(Model):
@@ -60,7 +86,7 @@ class CaseIdentity(Model):
 
 
 class Case(CaseIdentity):
-    source: str  # Relative to the dataset's folder.
+    source: str = Field(description="The source file's path, from the dataset's folder.")
     goal: str
     critical_facts: tuple[str, ...]
     expected_answer: Any
@@ -69,7 +95,9 @@ class Case(CaseIdentity):
 class CaseOutline(CaseIdentity):
     label_method: str
     goal: Digest
-    facts: tuple[tuple[LineRange, ...], ...]  # The places of each critical fact.
+    facts: tuple[tuple[LineRange, ...], ...] = Field(
+        description="The line ranges that hold each critical fact."
+    )
     answer: Digest
 
     @property
@@ -114,7 +142,7 @@ class Shown(Model):
     page: EvidenceInput
     masked_lines: tuple[int, ...]
     kept: tuple[LineRange, ...]
-    sha256: str  # Of that text, markers included.
+    sha256: str = Field(description="The hash of the text that was shown, markers included.")
     bytes: Count
 
 
@@ -127,11 +155,17 @@ class Material(Model):
 
 class Observed(Model):
     type: Literal["observed"] = "observed"
-    spans: tuple[Span, ...]  # The selector's reply, in the arms that run it.
+    spans: tuple[Span, ...] = Field(description="The selector's reply, in the arms that run it.")
     shown: Shown
-    answer: Digest | None  # Sealed like the expected answer. None if the agent gave no JSON.
+    answer: Digest | None = Field(
+        description="The seal of the agent's answer. Null if it gave no JSON."
+    )
     selection_ms: Milliseconds
-    preprocessing_ms: Milliseconds  # All that comes before the agent starts, selection included.
+    preprocessing_ms: Milliseconds = Field(
+        description="The time before the agent starts, selection included."
+    )
     recovery_calls: Count
-    trace: Digest  # Of the whole record in the run folder's private/trials.
+    trace: Digest = Field(
+        description="The digest of the whole record in the run folder's private/trials."
+    )
     material: Material | None = None

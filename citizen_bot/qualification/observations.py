@@ -49,6 +49,7 @@ _IDENTITY = (
 
 
 def read_observations(path: Path) -> Iterator[Any]:
+    """Yields the file's entries one at a time. Raises InputError if it is not a JSON array."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             yield from _ArrayReader(file, path).entries()
@@ -59,6 +60,7 @@ def read_observations(path: Path) -> Iterator[Any]:
 
 
 def observations_error(name: object, problem: str) -> InputError:
+    """Returns the error for observations of the wrong shape."""
     fix = "Give a JSON array with one object for each task and arm."
     return dataset_error(name, "invalid_observations", problem, fix)
 
@@ -70,6 +72,7 @@ def route_faults(
     provenance: Fields,
     selector: SelectorSettings,
 ) -> Iterator[str]:
+    """Yields each way in which an observation fails to show that it ran as declared."""
     stats, arm = mapping(mapping(observation.get("tool_response")).get("stats")), observation["arm"]
     wanted = {
         "route_verified": True,

@@ -13,7 +13,7 @@ LineRange = tuple[int, int]
 
 
 def sha256(data: bytes) -> str:
-    """Bare hex, as the qualification files spell their hashes."""
+    """Returns the hash in bare hex, as the qualification files spell it."""
     return hashlib.sha256(data).hexdigest()
 
 
@@ -77,19 +77,20 @@ class SourcePage:
 
 
 def byte_ends(lines: Sequence[str]) -> list[int]:
-    """The size in bytes of the first line, of the first two, and so on."""
+    """Returns the size in bytes of the first line, of the first two, and so on."""
     return list(accumulate(map(len, map(str.encode, lines))))
 
 
 def lines_that_fit(
     lines: Sequence[str], start: int, max_lines: int, max_bytes: int
 ) -> Sequence[str]:
-    """Whole lines from `start`, up to the one that would break either limit."""
+    """Returns whole lines from `start`, up to the one that would break either limit."""
     candidates = lines[start - 1 : start - 1 + max_lines]
     return candidates[: bisect_right(byte_ends(candidates), max_bytes)]
 
 
 def first_page(source: SourceText, max_lines: int, max_bytes: int) -> SourcePage:
+    """Returns the source's first page, with credentials masked."""
     lines = mask_credentials(source.text.encode()).decode().splitlines(keepends=True)
     return SourcePage(
         source, 1, lines_that_fit(lines, 1, max_lines, max_bytes), max_lines, max_bytes
@@ -97,7 +98,7 @@ def first_page(source: SourceText, max_lines: int, max_bytes: int) -> SourcePage
 
 
 def fact_locations(facts: Iterable[str], lines: Sequence[str], start: int) -> list[list[LineRange]]:
-    """For each fact, the shortest run of lines that holds it from each line on which it begins."""
+    """Returns each fact's shortest range from each line on which it begins."""
     text, ends = "".join(lines), list(accumulate(map(len, lines)))
     found: list[list[LineRange]] = []
     for fact in facts:
@@ -111,7 +112,7 @@ def fact_locations(facts: Iterable[str], lines: Sequence[str], start: int) -> li
 
 
 def merge_ranges(ranges: Iterable[LineRange]) -> list[LineRange]:
-    """Ranges in order, with those that touch joined."""
+    """Returns the ranges in order, with those that touch joined."""
     result: list[LineRange] = []
     for first, last in ranges:
         if result and result[-1][1] + 1 == first:
@@ -123,7 +124,7 @@ def merge_ranges(ranges: Iterable[LineRange]) -> list[LineRange]:
 def retained_facts(
     facts: Iterable[Iterable[LineRange]], kept: Sequence[LineRange], masked: Sequence[int]
 ) -> list[bool]:
-    """Whether each fact has a place inside one kept range, clear of masked lines.
+    """Returns whether each fact has a place inside one kept range, clear of masked lines.
 
     Only positions count, so a marker, a placeholder or text that meets across a gap earns nothing.
     """

@@ -38,7 +38,10 @@ _MAX_GOAL_BYTES = 8000  # It shares one argument of the agent with the page.
 
 
 def selector_pins(plan: Plan, root: Path) -> dict[str, str]:
-    """For `plan pin`, which also brings a private dataset's outline up to date."""
+    """Returns the dataset's digests for `plan pin`, and updates a private dataset's outline.
+
+    Raises as `dataset_of` and `write_outline` do.
+    """
     dataset = dataset_of(plan, root)
     write_outline(plan, root, dataset)
     return _pins(dataset)
@@ -50,6 +53,7 @@ def _pins(dataset: Dataset) -> dict[str, str]:
 
 
 def selector_findings(document: "PlanDocument") -> list[Finding]:
+    """Returns the faults of a qualification's plan, or of a `selector` under another rule."""
     if not document.has("rule", "selector"):
         return []
     plan = document.plan
@@ -129,7 +133,10 @@ def _design_findings(document: "PlanDocument") -> Iterator[Finding]:
 
 
 def dataset_findings(document: "PlanDocument", root: Path) -> list[Finding]:
-    """Whether the dataset is the pinned one, and whether any selector could qualify on it."""
+    """Returns where the dataset is not the pinned one, or no selector could qualify on it.
+
+    Raises InputError if it cannot be read.
+    """
     if not document.has("tasks", "selector") or (selector := document.plan.selector) is None:
         return []
     if not dataset_is_available(document.plan):  # The run checks the rest, before it spends.
@@ -150,7 +157,7 @@ def dataset_findings(document: "PlanDocument", root: Path) -> list[Finding]:
 
 
 def unreachable_fact_findings(case: Case, page: SourcePage, file: str) -> list[Finding]:
-    """A warning if no selector could retain every fact of the case."""
+    """Returns a warning if no selector could retain every fact of the case."""
     found = fact_locations(case.critical_facts, page.original, page.start)
     reachable = retained_facts(found, page.whole, page.masked)
     lost = [
@@ -168,7 +175,7 @@ def unreachable_fact_findings(case: Case, page: SourcePage, file: str) -> list[F
 
 
 def small_class_findings(cases: Iterable[CaseIdentity], file: str) -> list[Finding]:
-    """A warning for each class that has too few held-out groups to qualify."""
+    """Returns a warning for each class that has too few held-out groups to qualify."""
     groups: dict[str, set[str]] = defaultdict(set)
     for case in cases:
         groups[case.source_class].update([case.group_id] if case.split == "held_out" else [])

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from citizen_bot.core import files
 from citizen_bot.core.errors import InputError
@@ -36,12 +36,12 @@ Json = Mapping[str, Any]
 
 class ProfileAnswer(Model):
     mode: Literal["select", "off"]
-    reason: str | None = None  # A stable code, when the mode is off.
+    reason: str | None = Field(default=None, description="A stable code, when the mode is off.")
     detail: str = ""
 
 
 def profile_of(report: Json, report_path: str) -> dict[str, Any]:
-    """The profile of an eligible report, which is at `report_path` from the profile's folder."""
+    """Returns an eligible report's profile. `report_path` is relative to the profile's folder."""
     return {
         "version": 1,
         **{key: report[key] for key in (*_IDENTITY, "source_classes", *_THRESHOLDS)},
@@ -57,7 +57,7 @@ def check_profile(
     source_class: str | None = None,
     selector: SelectorSettings | None = None,
 ) -> ProfileAnswer:
-    """Whether this workload may omit evidence. It reads two files and changes nothing.
+    """Returns whether this workload may omit evidence. It reads two files and changes nothing.
 
     `workload` maps harness, harness_version, primary_model and primary_provider to strings.
     `selector` is the one about to run; by default, the one that the report was made for.

@@ -37,13 +37,14 @@ class Rendered(NamedTuple):
 
 
 def marker(template: str, lines: LineRange, source_sha256: str) -> str:
+    """Returns the line that stands in place of an omitted range."""
     # Not str.format: a template is the user's text.
     filled = template.replace("{start}", str(lines[0])).replace("{end}", str(lines[1]))
     return filled.replace("{hash}", source_sha256[:_HASH_PREFIX]) + "\n"
 
 
 def complement(omitted: Iterable[LineRange], first: int, last: int) -> list[LineRange]:
-    """The lines from `first` to `last` that are not omitted."""
+    """Returns the lines from `first` to `last` that are not omitted."""
     kept = []
     for start, end in [*omitted, (last + 1, last + 1)]:
         if first < start:
@@ -53,7 +54,7 @@ def complement(omitted: Iterable[LineRange], first: int, last: int) -> list[Line
 
 
 def render_omissions(page: SourcePage, omitted: Sequence[LineRange], template: str) -> Rendered:
-    """The page with one marker in place of each omitted range."""
+    """Returns the page with one marker in place of each omitted range."""
     parts: list[str] = []
     line = page.start
     for first, last in omitted:
@@ -65,10 +66,12 @@ def render_omissions(page: SourcePage, omitted: Sequence[LineRange], template: s
 
 
 def render_unchanged(page: SourcePage) -> Rendered:
+    """Returns the page with nothing omitted."""
     return Rendered(page.text, page.whole)
 
 
 def may_drop(span: Span, rule: DropRule) -> bool:
+    """Returns whether the span is unprotected and scored within both thresholds."""
     return (
         not span.protected
         and span.score is not None
@@ -79,17 +82,18 @@ def may_drop(span: Span, rule: DropRule) -> bool:
 
 
 def droppable(spans: Iterable[Span], rule: DropRule) -> list[LineRange]:
+    """Returns the lines of the spans that may be omitted."""
     return [(span.start_line, span.end_line) for span in spans if may_drop(span, rule)]
 
 
 def render_selection(page: SourcePage, spans: Iterable[Span], rule: DropRule) -> Rendered:
-    """The select arm. Nothing is omitted unless that makes the page smaller."""
+    """Returns the `select` arm's page. Nothing is omitted unless that makes it smaller."""
     shorter = render_omissions(page, droppable(spans, rule), rule.marker)
     return shorter if len(shorter.text.encode()) < len(page.data) else render_unchanged(page)
 
 
 def local_control(page: SourcePage, spans: Iterable[Segment], template: str) -> Rendered:
-    """The local arm: an unprotected span that repeats one line keeps only the first."""
+    """Returns the `local` arm's page: an unprotected span of one repeated line keeps the first."""
     omitted = []
     for first, last, protected in spans:
         if protected or last - first + 1 < _SHORTEST_REPETITION:
@@ -102,19 +106,21 @@ def local_control(page: SourcePage, spans: Iterable[Segment], template: str) -> 
 
 
 def control_spans(page: SourcePage, source_class: str) -> list[Segment]:
+    """Returns the spans that the `local` arm works on."""
     return segments(page, source_class) if source_class in CUTTERS else runs(page)
 
 
 def render(
     arm: str, page: SourcePage, source_class: str, spans: Iterable[Span], selector: SelectorSettings
 ) -> Rendered:
+    """Returns the page as this arm shows it."""
     if arm == "local":
         return local_control(page, control_spans(page, source_class), selector.local_marker)
     return render_selection(page, spans, selector) if arm == "select" else render_unchanged(page)
 
 
 def span_fault(spans: Sequence[Span], first: int, last: int) -> str | None:
-    """Why these cannot be spans of the page from `first` to `last`."""
+    """Returns why these cannot be spans of the page from `first` to `last`, or None."""
     for number, span in enumerate(spans, 1):
         if not first <= span.start_line <= span.end_line <= last:
             return f"span {number} is outside the page, out of order or overlaps the one before"
@@ -123,6 +129,7 @@ def span_fault(spans: Sequence[Span], first: int, last: int) -> str | None:
 
 
 def instruction(goal: str, output: str) -> str:
+    """Returns the agent's prompt for a goal and a page."""
     return (
         f"Task: {goal}\n\n"
         "Reply with one JSON value and nothing else. Work from the tool output below. "
@@ -132,7 +139,10 @@ def instruction(goal: str, output: str) -> str:
 
 
 def sealed_answer(reply: str | None, source: SourceText) -> str | None:
-    """The JSON that is the whole reply, or else its last code block, or else its last line."""
+    """Returns the seal of the reply's JSON, or None if it has none.
+
+    That is the whole reply, or else its last code block, or else its last line.
+    """
     text = (reply or "").strip()
     for candidate in (text, *_FENCE.split(text)[1:-1:2][-1:], text.rpartition("\n")[2]):
         try:
@@ -143,4 +153,5 @@ def sealed_answer(reply: str | None, source: SourceText) -> str | None:
 
 
 def recoveries(calls: Iterable[ToolCall]) -> int:
+    """Returns how many tool calls name the file that holds the whole page."""
     return sum(_PAGE_NAME in call.input for call in calls)

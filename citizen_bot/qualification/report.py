@@ -44,7 +44,7 @@ class ArmResult(Model):
     order: int | None
     route_verified: bool
     evidence_verified: bool
-    faults: tuple[str, ...]  # Why it is not verified.
+    faults: tuple[str, ...] = Field(description="Why the result is not verified.")
     trace_sha256: str | None
     source_sha256: str
     tool_response_sha256: str | None
@@ -94,9 +94,9 @@ class TaskRow(CaseIdentity):
 
 
 class QualificationGate(Model):
-    name: str  # What must hold.
-    reason: str  # The code that names its failure.
-    passed: bool | None  # None when a measurement that it needs is unknown.
+    name: str = Field(description="What must hold.")
+    reason: str = Field(description="The code that names its failure.")
+    passed: bool | None = Field(description="Null when a measurement that it needs is unknown.")
     found: str = ""
     source_class: str | None = None
 
@@ -110,7 +110,9 @@ class ArmSummary(Model):
     successes: int | None
     facts_retained: int | None
     facts: int
-    tokens: int | None  # The primary model's and the selector's.
+    tokens: int | None = Field(
+        description="The primary model's and the selector's tokens together."
+    )
     cost_usd: float | None
     p95_ms: float | None
     retries: int | None
@@ -128,8 +130,11 @@ class Uncertainty(Model):
 
 class QualificationCheck(Model):
     eligible: bool
-    # The first failure. `Report.gates` has them all.
-    reason: str | None = Field(default=None, exclude_if=lambda reason: reason is None)
+    reason: str | None = Field(
+        default=None,
+        exclude_if=lambda reason: reason is None,
+        description="The first failure. `Report.gates` has them all.",
+    )
 
 
 class Report(Model):

@@ -42,7 +42,7 @@ class VerifiedResponse(NamedTuple):
 
 
 def page_fields(page: SourcePage, source_class: str) -> dict[str, dict[str, Any]]:
-    """What each part of a response must say of its page. The top level is under ""."""
+    """Returns what each part of a response must say of its page. The top level is under ""."""
     lines, total = {"start_line": page.start, "end_line": page.end}, len(page.source.lines)
     return {
         "": {"status": "ok", "source_sha256": page.source.sha256, "source_class": source_class},
@@ -172,7 +172,7 @@ class TaskResponses:
 
 
 def redaction_check(shown: Sequence[str], original: Sequence[str], start: int) -> int | None:
-    """The first line that differs from the source by more than masking."""
+    """Returns the first line that differs from the source by more than masking, or None."""
     in_secret = start > 1  # A later page may begin inside a secret of several lines.
     for number, (line, raw) in enumerate(zip(shown, original, strict=True), start):
         if line == raw:

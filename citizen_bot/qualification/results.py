@@ -51,6 +51,7 @@ def build_report(
     price_snapshot: Mapping[str, Any],
     warnings: Sequence[Finding],
 ) -> Report:
+    """Returns the report on these tasks' results, with its gates evaluated."""
     arms = [
         results[arm] for index, (_, results) in enumerate(tasks) for arm in rotation(ARMS, index)
     ]
@@ -86,12 +87,15 @@ def build_report(
 
 
 def comparable_arms(results: Sequence[ArmResult]) -> bool:
-    """Whether the arms of a task share their trial, cache state and page."""
+    """Returns whether the arms of a task share their trial, cache state and page."""
     return len({(arm.trial, arm.cache_state, arm.evidence_input) for arm in results}) == 1
 
 
 def result_of(record: Record, row: Row, case: CaseOutline, plan: Plan) -> ArmResult:
-    """Tokens and costs come from the gateway's log, and retention from the pinned places."""
+    """Returns one attempt's result.
+
+    Tokens and costs come from the gateway's log, and retention from the pinned line ranges.
+    """
     assert plan.prices, "A row derives only under a price table."
     observed = record.last(Observed)
     faults = tuple(_faults(record, row, observed, plan))
@@ -113,6 +117,10 @@ def result_of(record: Record, row: Row, case: CaseOutline, plan: Plan) -> ArmRes
 def campaign_report(
     document: PlanDocument, cases: Sequence[CaseOutline], attempts: Attempts, exploratory: bool
 ) -> Report:
+    """Returns a campaign's report, in which a missing attempt is unknown.
+
+    Raises InputError if the plan has no selector.
+    """
     plan = document.plan
     selector = selector_of(plan)
     workload = {

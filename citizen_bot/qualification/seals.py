@@ -11,17 +11,19 @@ _ELSEWHERE = "see the run folder's private/trials"
 
 
 def seal(value: object, source: SourceText) -> str:
-    """A digest that takes the source to compute, so that no short value can be guessed from it."""
+    """Returns a digest keyed by the source, so that a short value cannot be guessed from it."""
     return digest(source.key + comparable(value))
 
 
 def comparable(answer: object) -> bytes:
-    """Equal for equal answers: 1 is 1.0 but is not true, and only the order of keys is free."""
+    """Returns bytes that are equal for equal answers. 1 equals 1.0 but not true, and the order of
+    keys does not matter.
+    """
     return canonical_json(_whole_numbers(answer))
 
 
 def without_text(entry: Entry, source: SourceText) -> Entry:
-    """Times, models, token counts and the shape of the conversation stay."""
+    """Returns the entry with its text sealed. Times, models and token counts stay."""
 
     def sealed(value: object) -> str | None:
         return None if value is None else seal(ascii(value), source)

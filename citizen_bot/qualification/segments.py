@@ -79,7 +79,7 @@ class Segment(NamedTuple):
 
 
 def segments(page: SourcePage, source_class: str) -> list[Segment]:
-    """The page's spans by Jev's rules. None at all if the page is not recognised as its class."""
+    """Returns the page's spans by Jev's rules, or none if it is not recognised as its class."""
     if not (starts := record_starts(page.lines, source_class)):
         return []
     bounds = list(pairwise([*starts, len(page.lines)]))
@@ -99,17 +99,18 @@ def segments(page: SourcePage, source_class: str) -> list[Segment]:
 
 
 def runs(page: SourcePage) -> list[Segment]:
-    """Each run of identical lines, for a class whose records are not known."""
+    """Returns each run of identical lines, for a class whose records are not known."""
     ends = accumulate((len(list(run)) for _, run in groupby(page.lines)), initial=page.start)
     return [Segment(first, after - 1, False) for first, after in pairwise(ends)]
 
 
 def is_event(line: str) -> bool:
+    """Returns whether the line begins as a log event does."""
     return _EVENT.match(line) is not None
 
 
 def record_starts(lines: Sequence[str], source_class: str) -> list[int]:
-    """The index of each record's first line. None at all if the page is not of its class."""
+    """Returns the index of each record's first line, or none if the page is not of its class."""
     return CUTTERS[source_class](lines) if lines else []
 
 

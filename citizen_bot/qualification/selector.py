@@ -32,7 +32,11 @@ class _Reply(Model):
 def score(
     shell: Shell, selector: Selector, case: Case, page: SourcePage, append: Callable[[Entry], None]
 ) -> tuple[Span, ...]:
-    """The selector is told the goal and the page: neither the labels nor which arm this is."""
+    """Runs the selector and returns its spans.
+
+    It is told the goal and the page, but neither the labels nor the arm. Raises SelectorError if it
+    fails or its reply is not valid.
+    """
     request = {
         "protocol": 1,
         "goal": case.goal,

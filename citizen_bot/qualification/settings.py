@@ -18,11 +18,17 @@ HEX_DIGEST = r"^[0-9a-f]{64}$"
 
 class SelectorSettings(DropRule):
     model: Text
-    prompt_rubric_sha256: str = Field(pattern=HEX_DIGEST)  # Of its prompt and configuration.
+    prompt_rubric_sha256: str = Field(
+        pattern=HEX_DIGEST, description="The hash of the selector's prompt and configuration."
+    )
     local_marker: Marker = "[Repeated identical source lines {start}-{end}; original retained]"
-    source_classes: tuple[Text, ...] | None = None  # None allows any.
-    # Whether the selector cuts pages as it likes, or must cut them by Jev's rules.
-    spans: Literal["declared", "jev"] = "declared"
+    source_classes: tuple[Text, ...] | None = Field(
+        default=None, description="The classes that it takes. Null allows any."
+    )
+    spans: Literal["declared", "jev"] = Field(
+        default="declared",
+        description="Whether the selector cuts pages as it likes, or must cut them by Jev's rules.",
+    )
 
 
 JEV = SelectorSettings(
@@ -35,7 +41,11 @@ JEV = SelectorSettings(
 
 
 def settings_of(plan: Plan) -> SelectorSettings:
-    """A planned selector's rubric is its command and its pinned files, which hold its prompt."""
+    """Returns a planned selector's settings.
+
+    Its rubric's hash covers its command, pinned files and effort. Raises InputError if the plan has
+    no selector.
+    """
     selector, select = selector_of(plan), plan.arms.get("select")
     names = set(select.components if select else ())
     pins = {name: part.digest for name, part in plan.components.items() if name in names}
@@ -48,10 +58,12 @@ def settings_of(plan: Plan) -> SelectorSettings:
 
 
 def read_settings(path: Path) -> SelectorSettings:
+    """Returns the settings in a file. Raises InputError if they cannot be read."""
     return files.read_model(SelectorSettings, path, files.MIB)
 
 
 def selector_of(plan: Plan) -> Selector:
+    """Returns the plan's selector. Raises InputError if it has none."""
     if plan.selector is None:
         raise InputError("A qualification plan needs `selector`. Add it to the front matter.")
     return plan.selector

@@ -63,6 +63,7 @@ _REDACTED = re.compile(r"\[(?:REDACTED|HOST PATH)\]")
 def qualification_checks(
     checks: Mapping[int, Sequence[CheckDefinition]], plan: Plan
 ) -> dict[int, list[CheckDefinition]]:
+    """Returns each item's checks, some added, some restated and some not applicable."""
     is_open = bool(plan.selector and plan.selector.publish_sources)
     added = {
         2: _CASES,
@@ -82,6 +83,7 @@ def qualification_checks(
 
 
 def case_of(trial: RecordedTrial) -> CaseOutline | None:
+    """Returns the pinned case that the trial ran, or None."""
     task = trial.bundle.task_entries.get(trial.row.task)
     return task.case if task else None
 

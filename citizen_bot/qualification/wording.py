@@ -4,12 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from citizen_bot.plan.model import Plan
-from citizen_bot.qualification.model import ARMS, MIN_GROUPS, Selector
-from citizen_bot.qualification.report import ArmSummary, QualificationGate, Report, TaskRow
-from citizen_bot.qualification.results import comparable_arms
-from citizen_bot.report import numbers
-from citizen_bot.report.page import (
+from citizen_bot.core import numbers
+from citizen_bot.core.page import (
     Block,
     Bullets,
     Fold,
@@ -24,6 +20,10 @@ from citizen_bot.report.page import (
     say,
     status,
 )
+from citizen_bot.plan.model import Plan
+from citizen_bot.qualification.model import ARMS, MIN_GROUPS, Selector
+from citizen_bot.qualification.report import ArmSummary, QualificationGate, Report, TaskRow
+from citizen_bot.qualification.results import comparable_arms
 
 _MOST_FAULTS = 5
 _MOST_REASONS = 3
@@ -45,6 +45,7 @@ _FAILURES = {
 
 
 def conclusion(report: Report) -> Headline:
+    """Returns the heading that says whether the selector qualified, and if not, why."""
     if report.eligible:
         classes = names(report.source_classes)
         return Headline("good", say("Qualified: the selector passes every gate on {}", classes))
@@ -55,7 +56,7 @@ def conclusion(report: Report) -> Headline:
 
 
 def results(report: Report, *, withheld: bool = False) -> list[Block]:
-    """Each class's gates, and of the others those that failed."""
+    """Returns each class's gates, any other gate that failed, and the table of arms."""
     shown = [gate for gate in report.gates if gate.source_class or not gate.passed]
     columns = ["Gate", "Class", "Found", "Outcome"]
     if_passed: Tone = "neutral" if withheld else "good"
@@ -70,6 +71,7 @@ def results(report: Report, *, withheld: bool = False) -> list[Block]:
 
 
 def per_task(report: Report) -> Table:
+    """Returns the table of each task's baseline beside its selection."""
     costs = ((row.baseline_total_cost_usd, row.selected_total_cost_usd) for row in report.rows)
     places = numbers.usd_places((cost for pair in costs for cost in pair), digits=3)
     sides = [say(kind, arm) for arm in ("baseline", "select") for kind in ("`{}`", "cost")]
@@ -78,6 +80,7 @@ def per_task(report: Report) -> Table:
 
 
 def details(report: Report) -> Fold:
+    """Returns the general gates that passed, the selector's identity and the method."""
     passed = [gate.name for gate in report.gates if gate.passed and not gate.source_class]
     identity = say("Selector `{}`, rubric `{}`.", report.model, report.prompt_rubric_sha256)
     blocks: list[Block] = [
@@ -89,7 +92,7 @@ def details(report: Report) -> Fold:
 
 
 def report_page(report: Report, written: Sequence[Path], wanted_profile: bool) -> Page:
-    """For `qualify`."""
+    """Returns the page of `qualify`."""
     lines = [say("Wrote `{}`.", path) for path in written]
     if wanted_profile and not report.eligible:
         lines.append("No profile was written.")
@@ -101,6 +104,7 @@ def report_page(report: Report, written: Sequence[Path], wanted_profile: bool) -
 
 
 def commitments(selector: Selector) -> Iterator[Text]:
+    """Yields the lines that state the rule under "Merging commits you to"."""
     yield say(
         "**Rule:** the selector qualifies only if, on at least {} held-out groups of each class, "
         "it retains every critical fact, fails no task that the baseline passes, saves tokens "
@@ -128,6 +132,7 @@ def commitments(selector: Selector) -> Iterator[Text]:
 
 
 def qualification_non_claims(plan: Plan, report: Report) -> Iterator[str]:
+    """Yields sentences, each of which completes "We do not claim:"."""
     classes = ", ".join(f"`{name}`" for name in report.source_classes)
     yield (
         f"Anything beyond `{plan.model.id}`, `{plan.agent.name}` {plan.agent.version}, this "

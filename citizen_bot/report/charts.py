@@ -5,9 +5,9 @@ from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from citizen_bot.report import numbers
+from citizen_bot.core import numbers
+from citizen_bot.core.page import Chart, Gauge, plain
 from citizen_bot.report.escape import one_line
-from citizen_bot.report.page import Chart, Gauge, plain
 from citizen_bot.rules.model import Analysis
 
 WIDTH = 36
@@ -47,6 +47,7 @@ class Scale(NamedTuple):
 
 
 def text_chart(chart: Chart) -> str:
+    """Returns the chart drawn in characters."""
     return "\n\n".join("\n".join(_lines(gauge)) for gauge in chart.gauges)
 
 
@@ -84,6 +85,7 @@ class Track(NamedTuple):
 
 
 def track(gauge: Gauge) -> Track:
+    """Returns the places of an interval and its threshold on an axis, in percent."""
     scale = Scale.of(gauge)
     return Track(
         ticks=_ticks(scale, numbers.exact),
@@ -95,7 +97,10 @@ def track(gauge: Gauge) -> Track:
 
 
 def pareto(analysis: Analysis) -> Plot | None:
-    """Pass rate against mean cost. An arm with unknown costs stands at its lower bound."""
+    """Returns the plot of pass rate against mean cost, if any.
+
+    Unknown costs are at their lower bound.
+    """
     arms = {name: arm for name, arm in analysis.arms.items() if arm.attempts}
     if not arms:
         return None
@@ -125,7 +130,7 @@ def pareto(analysis: Analysis) -> Plot | None:
 
 
 def paired(analysis: Analysis) -> Plot | None:
-    """Each task's mean cost in the treatment against the control, on logarithmic axes."""
+    """Returns the plot of each task's mean cost in the two arms, on logarithmic axes, if any."""
     if analysis.control is None or analysis.treatment is None:
         return None
     points = []
@@ -148,7 +153,7 @@ def paired(analysis: Analysis) -> Plot | None:
 
 
 def stacks(costs: dict[str, dict[str, float]]) -> dict[str, dict[str, tuple[float, float]]]:
-    """By arm and token class, where its part of the bar starts and how wide it is."""
+    """Returns by arm and token class, where its part of the bar starts and how wide it is."""
     scale = Scale(0, max(sum(parts.values()) for parts in costs.values()) or 1)
     return {
         arm: {

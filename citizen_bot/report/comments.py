@@ -7,10 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from citizen_bot.core.findings import Finding, errors
-from citizen_bot.plan_checks.review import PlanReview
-from citizen_bot.report.markdown import to_markdown
-from citizen_bot.report.model import Verification
-from citizen_bot.report.page import (
+from citizen_bot.core.page import (
     Block,
     Bullets,
     Chart,
@@ -29,6 +26,9 @@ from citizen_bot.report.page import (
     say,
     spans,
 )
+from citizen_bot.plan_checks.review import PlanReview
+from citizen_bot.report.markdown import to_markdown
+from citizen_bot.report.model import Verification
 from citizen_bot.report.wording import figures, plan, result
 from citizen_bot.report.wording.findings import findings_table, findings_under
 
@@ -36,18 +36,19 @@ COMMENT_LIMIT = 65_000  # GitHub refuses more than 65,536, and the caller adds a
 
 
 def fit(pages: Sequence[Page], origin: Origin, limit: int = COMMENT_LIMIT) -> str:
-    """The sections as Markdown of at most `limit` characters."""
+    """Returns the sections as Markdown of at most `limit` characters."""
     summary = link("the job summary", origin.run_url)
     return _fit_to_limit(pages, say("{} and in a bundle's `report.md`", summary), limit)
 
 
 def findings_comment(heading: str, findings: Sequence[Finding], origin: Origin) -> Page:
+    """Returns a comment that holds only a heading and findings."""
     headline = Headline("bad" if errors(findings) else "warning", prose(heading))
     return Page(headline, findings_table(findings, origin))
 
 
 def plan_comment(review: PlanReview, origin: Origin, findings: Sequence[Finding] = ()) -> Page:
-    """`findings` come from outside the plan, such as an edit after its first trial."""
+    """Returns a plan's comment. `findings` come from outside it, such as a late edit."""
     listed = [*findings, *review.findings]
     blocks = non_empty(
         result.question(review.question),
@@ -61,7 +62,10 @@ def plan_comment(review: PlanReview, origin: Origin, findings: Sequence[Finding]
 def bundle_comment(
     verification: Verification, path: str, origin: Origin, findings: Sequence[Finding] = ()
 ) -> Page:
-    """`path` is the bundle's folder in the repository; `findings` come from outside it."""
+    """Returns the comment on the bundle at `path` in the repository.
+
+    `findings` come from outside it.
+    """
     listed = [*findings, *findings_under(path, result.listed_findings(verification))]
     footer = say(
         "Bundle `{}` · {} · recheck offline: `citizen-bot verify {}`",

@@ -18,25 +18,27 @@ _LIVE = re.compile(r"@\w|#\d|gh-\d|://|www\.|:[a-z_+][\w+-]*:|\$(?<=\S\$)(?!\d)"
 
 
 def visible(text: str) -> str:
-    """With each control character but tab and newline spelled out."""
+    """Returns the text with each control character but tab and newline spelled out."""
     return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
+    """Returns the text on one line, with its control characters spelled out."""
     return _SPACING.sub(" ", visible(text))
 
 
 def terminal_safe(text: str) -> str:
-    """Safe to print to a terminal or to a workflow's log."""
+    """Returns the text in a form that is safe to print to a terminal or a workflow's log."""
     return without_workflow_commands(visible(text))
 
 
 def without_workflow_commands(lines: str) -> str:
+    """Returns the text with anything that GitHub would run as a workflow command broken up."""
     return _WORKFLOW_COMMAND.sub(r"\g<0> ", lines)
 
 
 def markdown_text(text: str) -> str:
-    """One line of Markdown that shows `text` and formats, links or notifies nothing."""
+    """Returns one line of Markdown that shows `text` and formats, links or notifies nothing."""
     line = one_line(text)
     words = line.split(" ") if _LIVE.search(line) else [line]
     line = " ".join(markdown_code(word) if _LIVE.search(word) else _literal(word) for word in words)
@@ -44,6 +46,7 @@ def markdown_text(text: str) -> str:
 
 
 def markdown_code(text: str) -> str:
+    """Returns Markdown that shows `text` as code, safely even inside a table."""
     line = one_line(text).strip()
     if re.search(r"[`|\\]|<!--", line):
         # Backticks would leave these in the source, to end a cell or pass for a hidden marker.
@@ -52,6 +55,7 @@ def markdown_code(text: str) -> str:
 
 
 def markdown_link(text: str, url: str, *, code: bool = False) -> str:
+    """Returns a Markdown link, with its text and its address escaped."""
     label = markdown_code(text) if code else _literal(one_line(text))
     return f"[{label}]({quote(url, safe=':/?#=%', errors='replace')})"
 

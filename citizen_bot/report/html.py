@@ -13,11 +13,12 @@ from citizen_bot.bundle.index import read_index
 from citizen_bot.bundle.record_reader import record_name
 from citizen_bot.bundle.row import Row
 from citizen_bot.bundle.split_files import PART_BYTES, read_split_file
+from citizen_bot.core import numbers
 from citizen_bot.core.files import MIB
-from citizen_bot.report import charts, numbers
+from citizen_bot.core.page import spans
+from citizen_bot.report import charts
 from citizen_bot.report.escape import visible
 from citizen_bot.report.model import Verification
-from citizen_bot.report.page import spans
 from citizen_bot.report.wording import figures, provenance, result
 from citizen_bot.report.wording.environment import ROWS_IN_HTML
 from citizen_bot.report.wording.findings import findings_table
@@ -28,7 +29,7 @@ MAX_EMBEDDED_BYTES = 48 * MIB  # Compressed. The page opens the rest from the bu
 def html_report(
     verification: Verification, bundle: Path, limit: int = MAX_EMBEDDED_BYTES
 ) -> Iterator[str]:
-    """In pieces, so that the transcripts are never all in memory."""
+    """Yields the page in parts, so that the transcripts are never all in memory."""
     script = (files(__package__) / "templates" / "transcripts.js").read_text("utf-8")
     embedded = _positions_to_embed(verification.rows, bundle, limit)
     template = _environment().get_template("report.html")

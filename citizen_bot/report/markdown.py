@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import groupby
 
-from citizen_bot.report.charts import text_chart
-from citizen_bot.report.escape import markdown_code, markdown_link, markdown_text, one_line
-from citizen_bot.report.page import (
+from citizen_bot.core.page import (
     ICONS,
     Block,
     Bullets,
@@ -22,11 +20,14 @@ from citizen_bot.report.page import (
     Text,
     spans,
 )
+from citizen_bot.report.charts import text_chart
+from citizen_bot.report.escape import markdown_code, markdown_link, markdown_text, one_line
 
 _RULES = {"l": "---", "c": ":-:", "r": "--:"}
 
 
 def to_markdown(page: Page) -> str:
+    """Returns the whole page as Markdown."""
     heading = f"## {ICONS[page.headline.tone]} {_inline(page.headline.text)}"
     return "\n\n".join([heading, *map(_block, page.blocks)]) + "\n"
 

@@ -33,12 +33,16 @@ REPORT_DIFFERS = (
 
 
 class Check(Model):
-    rule: str  # A stable slug, shared with its findings.
+    rule: str = Field(description="A stable slug, shared with its findings.")
     basis: Basis
-    statement: str  # What holds when it is verified.
+    statement: str = Field(description="What holds when the check is verified.")
     status: Status
-    reason: str | None = None  # Why it is not applicable, or was not checked.
-    findings: tuple[Finding, ...] = ()  # Errors break the bundle; warnings miss the item.
+    reason: str | None = Field(
+        default=None, description="Why it is not applicable, or was not checked."
+    )
+    findings: tuple[Finding, ...] = Field(
+        default=(), description="Errors make the bundle not valid. Warnings miss the item."
+    )
     cautions: tuple[str, ...] = ()
     removes: tuple[ClaimKind, ...] = ()
 
@@ -51,7 +55,9 @@ class Item(Model):
     status: Status
     summary: str
     checks: tuple[Check, ...] = ()
-    removes: tuple[ClaimKind, ...] = ()  # The claims that the bundle cannot make for missing this.
+    removes: tuple[ClaimKind, ...] = Field(
+        default=(), description="The claims that the bundle cannot make for missing this."
+    )
 
     @property
     def findings(self) -> list[Finding]:
@@ -80,12 +86,12 @@ class LoggedDeviation(Model):
 class TaskDate(Model):
     task: str
     date: date | None
-    after_cutoff: bool | None  # None when either date is not stated.
+    after_cutoff: bool | None = Field(description="Null when either date is not stated.")
 
 
 class Commands(Model):
-    rerun: str  # Runs the whole schedule again.
-    rederive: str  # Derives every figure again, with no model call.
+    rerun: str = Field(description="Runs the whole schedule again.")
+    rederive: str = Field(description="Derives every figure again, with no model call.")
 
 
 class RunSummary(Model):
@@ -97,18 +103,26 @@ class RunSummary(Model):
     title: str
     question: str
     merge: PlanMerge | None
-    commit: Commit | None  # The commit that the run was taken at.
+    commit: Commit | None = Field(description="The commit that the run was taken at.")
     starts: tuple[CampaignStart, ...]
-    stops: tuple[Stop, ...]  # One a shard; none for a shard that was killed or lost.
-    planned: int  # Trials in the schedule.
+    stops: tuple[Stop, ...] = Field(
+        description="How each shard ended. One that was killed or lost has none."
+    )
+    planned: int = Field(description="The number of trials in the schedule.")
     attempted: int
-    partial: bool  # It ended short of the schedule, and not by a registered rule.
+    partial: bool = Field(
+        description="Whether it ended short of the schedule, and not by a registered rule."
+    )
     first_trial_at: AwareDatetime | None
     last_trial_at: AwareDatetime | None
     deviations: tuple[LoggedDeviation, ...]
     task_dates: tuple[TaskDate, ...]
-    outcomes: dict[str, dict[Outcome, int]]  # By arm.
-    cost_by_class: dict[str, dict[str, float]]  # By arm and token class, as far as it is known.
+    outcomes: dict[str, dict[Outcome, int]] = Field(
+        description="The number of attempts with each outcome, by arm."
+    )
+    cost_by_class: dict[str, dict[str, float]] = Field(
+        description="The known cost, by arm and token class."
+    )
     commands: Commands
     environment: Environment = Environment()
 
@@ -116,22 +130,24 @@ class RunSummary(Model):
 class BiasAudit(Model):
     name: AuditName
     status: Literal["passed", "failed", "not-applicable"]
-    gap: float | None = None  # A difference between two shares.
+    gap: float | None = Field(default=None, description="A difference between two shares.")
     p: float | None = None
     message: str
 
 
 class ConfusionMatrix(Model):
     both_pass: int
-    only_judge: int  # The judge passed it, and the labels do not.
+    only_judge: int = Field(description="Answers that the judge passed and the labels do not.")
     only_people: int
     both_fail: int
 
 
 class Agreement(Model):
-    by: LabelSource  # As declared.
+    by: LabelSource = Field(description="Who made the labels, as the author declares it.")
     labeller: str
-    original: Digest  # Of the bundle that was labelled, which is the one in the ledger.
+    original: Digest = Field(
+        description="The digest of the bundle that was labelled, which the ledger holds."
+    )
     sample: int
     confusion: ConfusionMatrix
     kappa: Interval
@@ -140,37 +156,54 @@ class Agreement(Model):
 class Judging(Model):
     estimand: Literal["intention-to-treat"] = "intention-to-treat"
     model: str
-    answers: int  # Of the attempts that passed their check. Only those are judged.
+    answers: int = Field(description="The attempts that passed their check. Only those are judged.")
     accepted: int
-    undecided: int  # These count against the hypothesis.
-    cost_low_usd: float  # No part of any arm's cost.
+    undecided: int = Field(
+        description="Answers with no decision. They count against the hypothesis."
+    )
+    cost_low_usd: float = Field(description="The least that judging cost. It is in no arm's cost.")
     cost_high_usd: float
     kappa_floor: float
-    agreement: Agreement | None  # None until labels are imported.
+    agreement: Agreement | None = Field(description="Null until labels are imported.")
     audits: tuple[BiasAudit, ...]
     counts: bool
-    reason: str | None  # Why it does not count.
+    reason: str | None = Field(description="Why the judge does not count.")
 
 
 class Verification(Model):
     """A bundle that is not valid has no analysis and no verdict: its figures cannot be trusted."""
 
     name: str
-    digest: Digest  # Of bundle.json, which holds the digest of every other file.
-    valid: bool  # Nothing in it contradicts anything else. Says nothing of the result.
+    digest: Digest = Field(
+        description="The digest of bundle.json, which holds that of every other file."
+    )
+    valid: bool = Field(description="Whether the bundle is consistent, whatever its result.")
     exploratory: bool
     verdict: Verdict | None
-    withheld: tuple[str, ...] = ()  # Why there is no verdict.
-    removed: tuple[ClaimKind, ...] = ()  # By missed items.
-    cautions: tuple[str, ...] = ()  # To be shown beside the verdict.
+    withheld: tuple[str, ...] = Field(default=(), description="Why there is no verdict.")
+    removed: tuple[ClaimKind, ...] = Field(
+        default=(), description="The kinds of claim that missed items remove."
+    )
+    cautions: tuple[str, ...] = Field(
+        default=(), description="What must be shown beside the verdict."
+    )
     integrity: Item
-    items: tuple[Item, ...]  # Always twelve.
-    run: RunSummary | None = None  # None when the files could not be read.
+    items: tuple[Item, ...] = Field(description="The twelve items of the evidence standard.")
+    run: RunSummary | None = Field(
+        default=None, description="Null when the files could not be read."
+    )
     analysis: Analysis | None = None
-    qualification: Report | None = None  # Under that rule, in place of an analysis and a verdict.
+    qualification: Report | None = Field(
+        default=None, description="A qualification's result, in place of an analysis and a verdict."
+    )
     judging: Judging | None = None
     non_claims: tuple[str, ...] = ()
-    rows: tuple[Row, ...] = Field(default=(), exclude=True, repr=False)  # As derived again.
+    rows: tuple[Row, ...] = Field(
+        default=(),
+        exclude=True,
+        repr=False,
+        description="The rows, as derived again from the records.",
+    )
 
     @property
     def findings(self) -> list[Finding]:
@@ -195,8 +228,8 @@ class Verification(Model):
 
 class Repricing(Model):
     estimand: Literal["hypothetical"] = "hypothetical"
-    name: str  # Of the bundle.
-    read_on: date  # These two are of the other table.
-    sources: tuple[str, ...]
+    name: str = Field(description="The bundle's name.")
+    read_on: date = Field(description="When the other prices were read.")
+    sources: tuple[str, ...] = Field(description="Where they were read.")
     original: Analysis
     repriced: Analysis

@@ -10,10 +10,7 @@ from rich.table import Table as RichTable
 from rich.text import Text as RichText
 
 from citizen_bot.core.findings import Finding
-from citizen_bot.report.charts import text_chart
-from citizen_bot.report.escape import one_line, terminal_safe, without_workflow_commands
-from citizen_bot.report.model import Verification
-from citizen_bot.report.page import (
+from citizen_bot.core.page import (
     ICONS,
     Block,
     Bullets,
@@ -28,6 +25,9 @@ from citizen_bot.report.page import (
     Tone,
     spans,
 )
+from citizen_bot.report.charts import text_chart
+from citizen_bot.report.escape import one_line, terminal_safe, without_workflow_commands
+from citizen_bot.report.model import Verification
 from citizen_bot.report.wording import plan, result
 from citizen_bot.report.wording.findings import errors_first
 from citizen_bot.rules.model import Analysis, PowerAnalysis
@@ -47,11 +47,12 @@ _WIDEST = 120
 
 
 def show(page: Page) -> None:
+    """Prints a page."""
     _print_page(page)
 
 
 def show_findings(findings: Iterable[Finding], file: TextIO | None = None) -> None:
-    """Each as FILE:LINE: and what was found, which editors can follow, then its fix."""
+    """Prints each finding after FILE:LINE:, which editors can follow, and then its fix."""
     for finding in errors_first(findings):
         warning = "Warning: " if finding.severity == "warning" else ""
         shown = {"message": warning + one_line(finding.message), "fix": one_line(finding.fix)}
@@ -59,10 +60,12 @@ def show_findings(findings: Iterable[Finding], file: TextIO | None = None) -> No
 
 
 def show_analysis(analysis: Analysis) -> None:
+    """Prints the result of `analyze`."""
     show(result.analysis_page(analysis))
 
 
 def show_verification(verification: Verification) -> None:
+    """Prints the result of `verify`."""
     blocks = [
         *result.verdict_context(verification, None),
         *result.bundle_blocks(verification, brief=True),
@@ -73,20 +76,23 @@ def show_verification(verification: Verification) -> None:
 
 
 def show_plan(review: "PlanReview") -> None:
+    """Prints the result of `plan check`."""
     page = Page(plan.headline(review, review.findings), plan.plan_blocks(review, review.findings))
     show_with_findings(page, review.findings)
 
 
 def show_power(analysis: PowerAnalysis) -> None:
+    """Prints the result of `plan power`."""
     show(plan.power_page(analysis))
 
 
 def show_repricing(repricing: "Repricing") -> None:
+    """Prints a run's figures at other prices."""
     show(result.repricing_page(repricing))
 
 
 def show_with_findings(page: Page, findings: Sequence[Finding]) -> None:
-    """The findings come last, where the eye falls in a terminal."""
+    """Prints a page and then its findings, so that they stay on the screen."""
     show(page)
     if findings:
         print()

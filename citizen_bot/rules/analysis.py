@@ -1,21 +1,20 @@
 """The parts of every analysis: each arm's figures, the primary comparison, withheld verdicts."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from citizen_bot.rules.contrast import explain, finite, without_verdict
+from citizen_bot.rules.contrast import explain, finite
 from citizen_bot.rules.model import (
     Analysis,
     ArmSummary,
     Clustering,
     Contrast,
     Interval,
-    Note,
     TaskTable,
 )
 from citizen_bot.rules.trials import Trials
+from citizen_bot.rules.verdicts import with_fields
 from citizen_bot.stats.descriptive import variance_components, wilson
 from citizen_bot.stats.numeric import Floats, Ints
 from citizen_bot.stats.paired import absent_share
@@ -25,7 +24,7 @@ _UNKNOWN = "Some of the arm's costs are unknown."
 
 
 def describe_arms(trials: Trials, margin: float) -> Analysis:
-    """Each arm's figures, with nothing compared yet."""
+    """Returns each arm's figures, with nothing compared yet."""
     reason = (
         "There is one arm, so nothing is compared."
         if len(trials.arms) == 1
@@ -46,12 +45,8 @@ def describe_arms(trials: Trials, margin: float) -> Analysis:
     )
 
 
-def with_fields(analysis: Analysis, **fields: object) -> Analysis:
-    return Analysis.model_validate({**vars(analysis), **fields})
-
-
 def with_primary_contrast(analysis: Analysis, primary: Contrast) -> Analysis:
-    """With this as its primary comparison."""
+    """Returns the analysis with this as its primary comparison, and with its verdict."""
     return with_fields(
         analysis,
         verdict=primary.verdict,
@@ -66,20 +61,6 @@ def with_primary_contrast(analysis: Analysis, primary: Contrast) -> Analysis:
         saving_percent=primary.saving_percent,
         paired_tasks=primary.tasks,
         absent_share=absent_share(primary.tasks) if primary.tasks else None,
-    )
-
-
-def withhold_verdicts(analysis: Analysis, objections: Sequence[Note]) -> Analysis:
-    """With any objection the figures stand, and every verdict and saving goes."""
-    if not objections:
-        return analysis
-    return with_fields(without_verdicts(analysis, objections[0].message), withheld=objections)
-
-
-def without_verdicts(analysis: Analysis, reason: str) -> Analysis:
-    others = [without_verdict(each) for each in analysis.comparisons]
-    return with_fields(
-        analysis, verdict=None, reason=reason, saving_percent=None, comparisons=others
     )
 
 

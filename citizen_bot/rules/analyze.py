@@ -5,12 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from citizen_bot.core.errors import InputError
 from citizen_bot.plan.model import MARGIN
-from citizen_bot.rules.analysis import (
-    describe_arms,
-    with_fields,
-    with_primary_contrast,
-    withhold_verdicts,
-)
+from citizen_bot.rules.analysis import describe_arms, with_primary_contrast
 from citizen_bot.rules.columns import ColumnReader, Columns, row_number, to_columns
 from citizen_bot.rules.contrast import bootstrap, contrast
 from citizen_bot.rules.field import FieldOptions, analyse_field
@@ -21,9 +16,9 @@ from citizen_bot.rules.trials import (
     mismatch_notes,
     pairing_notes,
     sample_ratio,
-    size_notes,
     unknown_costs,
 )
+from citizen_bot.rules.verdicts import size_notes, with_fields, withhold_verdicts
 
 _USUAL_CONTROLS = ("control", "bare")
 
@@ -64,7 +59,10 @@ def analyze_columns(
     field: FieldOptions | None = None,
     place: Callable[[int], str] = row_number,
 ) -> Analysis:
-    """As `analyze`, on a sequence for each field. `place` says where a row came from."""
+    """Returns what `analyze` does, from a sequence for each field.
+
+    `place` says where a row came from. Raises InputError for a bad value.
+    """
     if not 0 < margin < 1:
         raise InputError(f"The margin is {margin}. Give a share between 0 and 1, such as {MARGIN}.")
     table = ColumnReader(columns, place)
@@ -94,7 +92,10 @@ def analyze_columns(
 def choose_arms(
     arms: Sequence[str], control: str | None, treatment: str | None
 ) -> tuple[str, str] | None:
-    """The control and the treatment, or None if the rows are only to be described."""
+    """Returns the control and the treatment, or None if the rows are only to be described.
+
+    Raises InputError if the names do not pick two arms.
+    """
     named = [None if arm is None else str(arm).strip() for arm in (control, treatment)]
     choices = f"Choose from {', '.join(arms)}."
     for name in named:
@@ -116,13 +117,13 @@ def choose_arms(
 
 
 def _paired(analysis: Analysis, trials: Trials, pair: tuple[str, str]) -> Analysis:
-    evidence = trials.evidence(contrast_weights(*pair), analysis.margin)
+    fit = trials.fit(contrast_weights(*pair), analysis.margin)
     found = [*analysis.notes, *pairing_notes(trials, pair)]
-    if evidence.tasks:
+    if fit.tasks:
         attempts = trials.attempts(pair)
-        found += size_notes(evidence.tasks, int(attempts[:, attempts.all(0)].min()))
-    analysis = with_primary_contrast(analysis, contrast(evidence, *pair, "primary"))
-    return with_fields(analysis, notes=found, bootstrap=bootstrap(evidence, seed=0))
+        found += size_notes(fit.tasks, int(attempts[:, attempts.all(0)].min()))
+    analysis = with_primary_contrast(analysis, contrast(fit, *pair, "primary"))
+    return with_fields(analysis, notes=found, bootstrap=bootstrap(fit, seed=0))
 
 
 def _checked_split(split: Mapping[str, float] | None, pair: Sequence[str]) -> Mapping[str, float]:

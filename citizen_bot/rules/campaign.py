@@ -26,13 +26,8 @@ _MEASURES: dict[GuardrailName, str] = {
 }
 
 
-def primary_pair(plan: Plan) -> tuple[str, str] | None:
-    """The control, and the first treatment that the plan lists."""
-    controls, treatments = plan.arms_with("control"), plan.arms_with("treatment")
-    return (controls[0], treatments[0]) if controls and treatments else None
-
-
 def long_marks(manifest: TaskManifest, names: Sequence[str]) -> Bools:
+    """Returns, for each name, whether that task is marked as long."""
     long = {task.name for task in manifest.tasks if task.long}
     return np.array([name in long for name in names], bool)
 
@@ -40,7 +35,7 @@ def long_marks(manifest: TaskManifest, names: Sequence[str]) -> Bools:
 class ErrorFree(NamedTuple):
     """A comparison without the attempts that ended in an error."""
 
-    evidence: PairedFit
+    fit: PairedFit
     errors: int
 
 
@@ -52,7 +47,7 @@ class Campaign:
 
     @cached_property
     def format(self) -> int:
-        """Whose rules decide. A run that was resumed with a newer format takes that one."""
+        """The record format whose rules apply: the newest, if the run was resumed with one."""
         return max((row.format for row in self.rows), default=1)
 
     @property
@@ -81,14 +76,14 @@ class Campaign:
         """The tasks that have every planned attempt in every arm, and no other."""
         return np.asarray((self.trials.cells.attempts == self.plan.trials).all(0))
 
-    def evidence(
+    def fit(
         self,
         weights: Mapping[str, float],
         among: Bools | None = None,
         metric: Metric = "cost-of-pass",
     ) -> PairedFit:
-        """Under the plan's margin. Its stop condition binds every claim of a saving in cost."""
-        return self._evidence(self._measured_in(metric), weights, among, metric)
+        """Returns the fit of these arms, under the plan's margin and any stop condition."""
+        return self._fit(self._measured_in(metric), weights, among, metric)
 
     def error_free(
         self,
@@ -96,23 +91,23 @@ class Campaign:
         among: Bools | None = None,
         metric: Metric = "cost-of-pass",
     ) -> ErrorFree | None:
-        """Returns the same evidence without the errors, or None if it rests on none."""
+        """Returns the same fit without the errors, or None if it rests on none."""
         tested = np.any([self.trials.in_arm(arm) for arm in weights], axis=0)
         errors = self.set_aside & tested & (True if among is None else among[self.trials.task])
         if not errors.any():
             return None
         trials = self._measured_in(metric).without(errors, weights)
-        return ErrorFree(self._evidence(trials, weights, among, metric), int(errors.sum()))
+        return ErrorFree(self._fit(trials, weights, among, metric), int(errors.sum()))
 
-    def _evidence(
+    def _fit(
         self, trials: Trials, weights: Mapping[str, float], among: Bools | None, metric: Metric
     ) -> PairedFit:
         if metric != "cost-of-pass":
-            return replace(trials.evidence(weights, self.plan.margin, among=among), per_pass=False)
+            return replace(trials.fit(weights, self.plan.margin, among=among), per_pass=False)
         # A test of the long tasks themselves has no further condition on them.
         is_bound = self.plan.stop_condition and among is not self.long
         long = self.long if is_bound else None
-        return trials.evidence(weights, self.plan.margin, among=among, stop_condition=long)
+        return trials.fit(weights, self.plan.margin, among=among, stop_condition=long)
 
     def _measured_in(self, metric: Metric) -> Trials:
         if metric == "cost-of-pass":
@@ -135,6 +130,7 @@ class Campaign:
 
 
 def with_run_counts(campaign: Campaign, name: str, summary: ArmSummary) -> ArmSummary:
+    """Returns the arm's summary with its role, errors, cap hits and fallbacks filled in."""
     rows = campaign.by_arm[name]
     fallbacks = sum(row.fallback for row in rows)
     counts = {
@@ -149,6 +145,7 @@ def with_run_counts(campaign: Campaign, name: str, summary: ArmSummary) -> ArmSu
 
 
 def evaluate_guardrails(campaign: Campaign, arms: dict[str, ArmSummary]) -> Iterator[Guardrail]:
+    """Yields each ceiling that the plan sets, for each arm. An unmeasured one is not met."""
     controls = campaign.plan.arms_with("control")
     control_time = _mean_seconds(campaign.by_arm[controls[0]]) if controls else None
     for arm, summary in arms.items():
@@ -169,6 +166,8 @@ def evaluate_guardrails(campaign: Campaign, arms: dict[str, ArmSummary]) -> Iter
 
 
 def guardrail_breaches(guardrails: Sequence[Guardrail]) -> list[Note]:
+    """Returns a note for each guardrail that is not met."""
+
     def message(rail: Guardrail) -> str:
         found = "unmeasured" if rail.value is None else f"{rail.value:.3g}"
         return (

@@ -30,10 +30,15 @@ _TRUTH = {
 
 
 def row_number(at: int) -> str:
+    """Returns what a message calls the row at this index, such as "row 1" for 0."""
     return f"row {at + 1}"
 
 
 def to_columns(rows: Iterable[Mapping[str, object] | Model], extra: Sequence[str] = ()) -> Columns:
+    """Returns the rows as a list for each field.
+
+    Raises InputError if they are not mappings with the required fields.
+    """
     required = dict.fromkeys((*REQUIRED, *extra))
     columns: dict[str, list[object]] = {field: [] for field in (*required, *OPTIONAL)}
     if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):

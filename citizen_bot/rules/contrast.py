@@ -1,31 +1,34 @@
 """From fitted statistics to intervals, effects, conditions and a verdict."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Literal, SupportsFloat
+from collections.abc import Callable
+from typing import SupportsFloat
 
 import numpy as np
 
 from citizen_bot.rules.model import (
     Bootstrap,
-    Condition,
     Contrast,
     Effects,
     Estimand,
-    Figure,
     Interval,
     Standing,
-    Verdict,
 )
 from citizen_bot.rules.trials import Trials
+from citizen_bot.rules.verdicts import NOT_WITHOUT_ERRORS, condition, verdict_of
 from citizen_bot.stats.numeric import TAIL, Bools, Floats
-from citizen_bot.stats.paired import DRAWS, PairedFit, percentile_intervals, resample_counts
+from citizen_bot.stats.paired import (
+    DRAWS,
+    PairedFit,
+    percentile_intervals,
+    requirements,
+    resample_counts,
+)
 from citizen_bot.stats.unpaired import Estimate, complier_effect, mean_difference
 
 BOOTSTRAP_TASKS = 2000  # Past this the two methods agree, and resampling only costs time.
 UNKNOWN_COSTS = "Some costs are unknown, so only their bounds can be used."
 NO_PASSES = "An arm passed nothing, so this is a pass-rate result only."
-NOT_WITHOUT_ERRORS = "The rule is met as assigned, but not without the attempts that had an error."
 _NO_TASKS = "The arms have no task in common."
 
 _RULED_OUT = {
@@ -43,35 +46,39 @@ _UNKNOWN_EFFECT_COSTS = "Some costs are unknown."
 
 
 def finite(value: SupportsFloat) -> float | None:
+    """Returns the value as a float, or None if it is infinite or NaN."""
     return float(value) if math.isfinite(value) else None
 
 
-def ratio_interval(evidence: PairedFit, tail: float = TAIL) -> Interval:
-    known = evidence.best_costs is None
-    estimate = finite(np.exp(evidence.ratio.log)) if known else None
-    low, high = finite(evidence.best_ratio.low(tail)), finite(evidence.ratio.high(tail))
-    reason = _why_no_ratio(evidence) if None in (estimate, low, high) else None
+def ratio_interval(fit: PairedFit, tail: float = TAIL) -> Interval:
+    """Returns the ratio's interval, wide enough for any unknown costs, or why there is none."""
+    known = fit.best_costs is None
+    estimate = finite(np.exp(fit.ratio.log)) if known else None
+    low, high = finite(fit.best_ratio.low(tail)), finite(fit.ratio.high(tail))
+    reason = _why_no_ratio(fit) if None in (estimate, low, high) else None
     return Interval(estimate=estimate, low=low, high=high, reason=reason)
 
 
-def difference_interval(evidence: PairedFit, tail: float = TAIL) -> Interval:
-    if not evidence.tasks:
+def difference_interval(fit: PairedFit, tail: float = TAIL) -> Interval:
+    """Returns the interval on the difference in pass rate, or why there is none."""
+    if not fit.tasks:
         return Interval(reason=_NO_TASKS)
     return Interval(
-        estimate=float(evidence.differences.mean()),
-        low=float(evidence.difference_floor.at(tail)),
-        high=-float(evidence.loss_floor.at(tail)),
+        estimate=float(fit.differences.mean()),
+        low=float(fit.difference_floor.at(tail)),
+        high=-float(fit.loss_floor.at(tail)),
     )
 
 
-def bootstrap(evidence: PairedFit, seed: int) -> Bootstrap:
+def bootstrap(fit: PairedFit, seed: int) -> Bootstrap:
+    """Returns the percentile intervals, which are reported and decide nothing."""
     ratio = difference = Interval(reason=f"It is drawn for 2 to {BOOTSTRAP_TASKS:,} tasks.")
-    if 2 <= evidence.tasks <= BOOTSTRAP_TASKS:
-        counts = resample_counts(evidence.tasks, seed)
-        ratios, differences = percentile_intervals(evidence.costs, evidence.passes, counts)
-        mean = float(evidence.differences.mean())
+    if 2 <= fit.tasks <= BOOTSTRAP_TASKS:
+        counts = resample_counts(fit.tasks, seed)
+        ratios, differences = percentile_intervals(fit.costs, fit.passes, counts)
+        mean = float(fit.differences.mean())
         difference = Interval(estimate=mean, low=differences[0], high=differences[1])
-        point = ratio_interval(evidence)
+        point = ratio_interval(fit)
         if point.estimate is None:
             ratio = Interval(reason=point.reason)
         else:
@@ -82,13 +89,14 @@ def bootstrap(evidence: PairedFit, seed: int) -> Bootstrap:
 
 
 def contrast(
-    evidence: PairedFit, control: str, treatment: str, standing: Standing, tail: float = TAIL
+    fit: PairedFit, control: str, treatment: str, standing: Standing, tail: float = TAIL
 ) -> Contrast:
-    ratio, difference = ratio_interval(evidence, tail), difference_interval(evidence, tail)
-    long = ratio_interval(evidence.long_tasks, tail) if evidence.long_tasks else None
-    result = decide_contrast(control, treatment, ratio, difference, evidence.margin, long)
+    """Returns two arms' intervals at this tail, with the Cost-of-Pass rule's verdict on them."""
+    ratio, difference = ratio_interval(fit, tail), difference_interval(fit, tail)
+    long = ratio_interval(fit.long_tasks, tail) if fit.long_tasks else None
+    result = decide_contrast(control, treatment, ratio, difference, fit.margin, long)
     return result.model_copy(
-        update={"standing": standing, "tasks": evidence.tasks, "confidence": 1 - 2 * tail}
+        update={"standing": standing, "tasks": fit.tasks, "confidence": 1 - 2 * tail}
     )
 
 
@@ -100,13 +108,14 @@ def decide_contrast(
     margin: float,
     long_ratio: Interval | None = None,
 ) -> Contrast:
-    """The standard's decision rule, on intervals."""
-    conditions = [
-        condition("ratio", ratio, "<", 1),
-        condition("difference", difference, ">", -margin),
-    ]
+    """Returns the comparison, decided by holding its intervals to the Cost-of-Pass rule."""
+    intervals = {"ratio": ratio, "difference": difference}
     if long_ratio:
-        conditions.append(condition("long-ratio", long_ratio, "<", 1))
+        intervals["long-ratio"] = long_ratio
+    conditions = [
+        condition(each.figure, intervals[each.figure], each.relation, each.threshold)
+        for each in requirements(margin, stop_condition=long_ratio is not None)
+    ]
     verdict = verdict_of(conditions)
     # From the interval's bound, rounded against the claim.
     saving = min(math.floor(100 - 100 * ratio.high), 99) if ratio.high is not None else None
@@ -125,36 +134,8 @@ def decide_contrast(
     )
 
 
-def without_verdict(result: Contrast) -> Contrast:
-    return result.model_copy(update={"verdict": None, "saving_percent": None})
-
-
-def condition(
-    figure: Figure, interval: Interval, relation: Literal["<", ">"], threshold: float
-) -> Condition:
-    """That the whole interval lies on one side of the threshold."""
-    low = -math.inf if interval.low is None else interval.low
-    high = math.inf if interval.high is None else interval.high
-    below = relation == "<"
-    return Condition(
-        figure=figure,
-        bound="high" if below else "low",
-        value=interval.high if below else interval.low,
-        relation=relation,
-        threshold=threshold,
-        met=high < threshold if below else low > threshold,
-        ruled_out=low > threshold if below else high < threshold,
-    )
-
-
-def verdict_of(conditions: Sequence[Condition]) -> Verdict:
-    if all(each.met for each in conditions):
-        return "supported"
-    return "not-supported" if any(each.ruled_out for each in conditions) else "inconclusive"
-
-
 def explain(result: Contrast) -> str:
-    """One sentence on why the verdict is what it is."""
+    """Returns one sentence on why the verdict is what it is."""
     if result.without_errors and result.without_errors.decides == "verdict":
         return NOT_WITHOUT_ERRORS
     for each in result.conditions:
@@ -171,6 +152,8 @@ def effects(
     estimator: Callable[[Floats], Estimate],
     estimand: Estimand = "intention-to-treat",
 ) -> Effects:
+    """Returns the estimator's effect on pass rate and, if every cost is known, on cost."""
+
     def effect(values: Floats) -> Interval:
         return _interval(estimator(values), float(values.max()), estimand)
 
@@ -180,7 +163,10 @@ def effects(
 
 
 def complier_effects(trials: Trials, fired: Bools, treated: Bools) -> Effects:
-    """From assignment, since the attempts in which a mechanism fires are not like the rest."""
+    """Returns a mechanism's effects where it fires.
+
+    They are estimated from assignment, since those attempts are not like the rest.
+    """
     firings = fired.astype(float)
     uptake = mean_difference(firings, treated, trials.task) if len(fired) else None
     if uptake is None or not uptake.value > uptake.half_width:
@@ -191,18 +177,19 @@ def complier_effects(trials: Trials, fired: Bools, treated: Bools) -> Effects:
 
 
 def no_effects(reason: str, estimand: Estimand = "intention-to-treat") -> Effects:
+    """Returns effects that are undefined for this reason."""
     undefined = Interval(estimand=estimand, reason=reason)
     return Effects(pass_rate=undefined, cost_usd=undefined)
 
 
-def _why_no_ratio(evidence: PairedFit) -> str:
-    if not evidence.tasks:
+def _why_no_ratio(fit: PairedFit) -> str:
+    if not fit.tasks:
         return _NO_TASKS
-    if evidence.per_pass and not all(arm.any() for arm in evidence.passes):
+    if fit.per_pass and not all(arm.any() for arm in fit.passes):
         return NO_PASSES
-    if evidence.best_costs is not None:
+    if fit.best_costs is not None:
         return UNKNOWN_COSTS
-    if not all(arm.any() for arm in evidence.costs):
+    if not all(arm.any() for arm in fit.costs):
         return "An arm cost nothing, so there is no ratio."
     return "Too few tasks carry an arm's passes or costs to give an interval."
 

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from citizen_bot.core.errors import InputError
-from citizen_bot.rules.analysis import with_fields, with_primary_contrast
+from citizen_bot.rules.analysis import with_primary_contrast
 from citizen_bot.rules.columns import ColumnReader
 from citizen_bot.rules.contrast import (
     _UNKNOWN_EFFECT_COSTS,
@@ -30,6 +30,7 @@ from citizen_bot.rules.model import (
     PeriodEffect,
 )
 from citizen_bot.rules.trials import Trials
+from citizen_bot.rules.verdicts import with_fields
 from citizen_bot.stats.numeric import Bools, Floats, Ints
 from citizen_bot.stats.unpaired import cuped, difference_bounds, mean_difference, ratio_bounds
 
@@ -57,7 +58,7 @@ def analyse_field(
     pair: tuple[str, str],
     options: FieldOptions,
 ) -> tuple[Analysis, dict[str, int]]:
-    """The analysis, and the units in each arm, which are what the sample ratio counts."""
+    """Returns the analysis with its field checks, and the number of units in each arm."""
     compared = trials.in_arm(pair[0]) | trials.in_arm(pair[1])
     rows = trials.where(compared)
     treated = rows.in_arm(pair[1])

@@ -9,13 +9,12 @@ from citizen_bot.importers.model import Results
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.model import MARGIN
 from citizen_bot.rules import trials
-from citizen_bot.rules.analysis import with_fields
 from citizen_bot.rules.analyze import analyze_columns, choose_arms
-from citizen_bot.rules.campaign import primary_pair
 from citizen_bot.rules.columns import ColumnReader, Columns
 from citizen_bot.rules.field import FieldOptions
 from citizen_bot.rules.model import Analysis, Note, PowerAnalysis
-from citizen_bot.rules.power import plan_power
+from citizen_bot.rules.registry import rule_named
+from citizen_bot.rules.verdicts import primary_pair, with_fields
 from citizen_bot.tasks.manifest import TaskManifest
 
 
@@ -28,6 +27,7 @@ def analyze_results(
     split: Mapping[str, float] | None = None,
     field: FieldOptions | None = None,
 ) -> Analysis:
+    """Returns what `analyze` does, with the importer's notes. Raises InputError for bad rows."""
     columns, place = results.columns, results.place
     analysis = analyze_columns(
         columns, control, treatment, margin=margin, split=split, field=field, place=place
@@ -36,6 +36,7 @@ def analyze_results(
 
 
 def import_notes(results: Results) -> list[Note]:
+    """Returns the importer's remarks as notes."""
     return [
         note
         for kind, message, items in results.remarks
@@ -50,10 +51,14 @@ def size_plan(
     control: str | None,
     treatment: str | None,
 ) -> PowerAnalysis:
-    """`control` and `treatment` choose among the pilot's arms."""
+    """Returns the plan's power.
+
+    `control` and `treatment` choose among the pilot's arms. Raises InputError if there is nothing
+    to size, or the pilot cannot size it.
+    """
     pair = primary_pair(document.plan)
     rows = _pilot_columns(pilot, control, treatment, pair) if pilot and pair else None
-    if (power := plan_power(document.plan, tasks, rows)) is None:
+    if (power := rule_named(document.plan.rule).power(document.plan, tasks, rows)) is None:
         fix = (
             "Sizing needs at least two tasks, and a pilot three. Add tasks."
             if pair and len(tasks.names) < 2

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from citizen_bot.core.model import Model
 from citizen_bot.plan.model import Assumptions, Metric, Threshold
+from citizen_bot.plan.rule_names import RuleName
 
 Verdict = Literal["supported", "not-supported", "inconclusive"]
 Estimand = Literal["intention-to-treat", "adherence", "complier", "hypothetical"]
@@ -36,9 +37,9 @@ class Note(Model):
     """Something about the rows that a reader must know."""
 
     kind: NoteKind
-    message: str  # Complete in itself: it names the first few items.
+    message: str = Field(description="A whole sentence, which names the first few items.")
     count: int = 0
-    items: tuple[str, ...] = ()  # The first 100 of `count`.
+    items: tuple[str, ...] = Field(default=(), description="The first 100 of the `count` items.")
 
 
 class Interval(Model):
@@ -53,12 +54,16 @@ class Condition(Model):
     """One thing that "supported" needs: `value` `relation` `threshold`."""
 
     figure: Figure
-    bound: Literal["low", "high", "estimate"]  # Which part of the figure `value` is.
+    bound: Literal["low", "high", "estimate"] = Field(
+        description="Which part of the figure `value` is."
+    )
     value: float | None
     relation: Literal["<", ">", "<=", ">="]
     threshold: float
     met: bool
-    ruled_out: bool  # The whole interval lies on the wrong side.
+    ruled_out: bool = Field(
+        description="Whether the whole interval lies on the wrong side of the threshold."
+    )
 
 
 class WithoutErrors(Model):
@@ -87,7 +92,9 @@ class Clustering(Model):
     """How strongly the trials of one task agree."""
 
     icc: float | None = None
-    design_effect: float | None = None  # 1 + (m − 1) × ICC
+    design_effect: float | None = Field(
+        default=None, description="1 + (m − 1) × ICC, for m trials of a task."
+    )
     reason: str | None = None
 
 
@@ -95,10 +102,12 @@ class ArmSummary(Model):
     role: Literal["control", "baseline", "treatment"] | None
     attempts: int
     passes: int
-    pass_rate: Interval  # Wilson's. Descriptive: it ignores the clustering by task.
-    cost_usd: float | None  # The total. Null if any attempt's cost is unknown.
+    pass_rate: Interval = Field(
+        description="With Wilson's interval, which ignores the clustering by task."
+    )
+    cost_usd: float | None = Field(description="The total. Null if any attempt's cost is unknown.")
     cost_low_usd: float
-    cost_high_usd: float | None  # Null if an unknown cost has no upper bound.
+    cost_high_usd: float | None = Field(description="Null if an unknown cost has no upper bound.")
     unknown_costs: int
     cost_per_attempt: float | None
     cost_of_pass: float | None
@@ -150,13 +159,20 @@ class Contrast(Model):
     metric: Metric = "cost-of-pass"
     standing: Standing
     tasks: int
-    confidence: float  # Of each interval. Above 0.95 where it allows for looks or for other tests.
-    ratio: Interval  # Of the metric, treatment over control.
-    difference: Interval  # In pass rate, treatment minus control.
+    confidence: float = Field(
+        description="The level of each interval. Above 0.95 to allow for looks or other tests."
+    )
+    ratio: Interval = Field(description="The treatment's metric over the control's.")
+    difference: Interval = Field(description="The treatment's pass rate minus the control's.")
     conditions: tuple[Condition, ...]
-    verdict: Verdict | None  # Null when the analysis withholds its verdicts.
-    saving_percent: int | None  # The metric is at least this much lower. Only if supported.
-    p_value: float | None = None  # Of a named test, two-sided: the larger of its conditions'.
+    verdict: Verdict | None = Field(description="Null when the analysis withholds its verdicts.")
+    saving_percent: int | None = Field(
+        description="The metric is at least this much lower. Null unless supported."
+    )
+    p_value: float | None = Field(
+        default=None,
+        description="A named test's two-sided p-value: the largest of its conditions'.",
+    )
     holm_p_value: float | None = None
     without_errors: SecondAnalysis = None
 
@@ -174,7 +190,7 @@ class SampleRatio(Model):
     observed: dict[str, int]
     expected: dict[str, float]
     p_value: float
-    mismatch: bool  # p is below 0.001.
+    mismatch: bool = Field(description="Whether the p-value is below 0.001.")
 
 
 class Guardrail(Model):
@@ -190,7 +206,7 @@ class Effects(Model):
     """Differences in means, treatment minus control."""
 
     pass_rate: Interval
-    cost_usd: Interval  # Per attempt.
+    cost_usd: Interval = Field(description="The change in the cost of an attempt.")
 
 
 class MechanismEffect(Model):
@@ -199,9 +215,13 @@ class MechanismEffect(Model):
     mechanism: str
     arm: str
     attempts: int
-    fired: int  # With none, the mechanism is credited with nothing and the rest is null.
+    fired: int = Field(
+        description="The attempts in which it fired. With none, the effects are null."
+    )
     fired_in_control: int
-    adherence_ratio: Interval  # Only the attempts in which it fired, against the control's.
+    adherence_ratio: Interval = Field(
+        description="The attempts in which it fired, against all of the control's."
+    )
     adherence_difference: Interval
     complier: Effects
 
@@ -210,8 +230,8 @@ class FactorEffect(Model):
     """A main effect (one factor) or an interaction (two). Exploratory unless also a named test."""
 
     factors: tuple[str, ...]
-    ratio: Interval  # For an interaction, a ratio of ratios: 1 means none.
-    difference: Interval  # For an interaction, a difference of differences.
+    ratio: Interval = Field(description="For an interaction, a ratio of ratios: 1 means none.")
+    difference: Interval = Field(description="For an interaction, a difference of differences.")
 
 
 class Look(Model):
@@ -225,10 +245,14 @@ class Look(Model):
 class Replay(Model):
     """The looks of a sequential design, made again from the rows."""
 
-    looks: tuple[Look, ...]  # Those that the run reached, up to the one that stops it.
+    looks: tuple[Look, ...] = Field(
+        description="The looks that the run reached, up to the one that stops it."
+    )
     planned_looks: int
-    stop: StopReason | None  # Why the rule ends the run before its last look.
-    overrun: int  # Attempts made after a look that stopped the run, or that could not be taken.
+    stop: StopReason | None = Field(description="Why the rule ends the run before its last look.")
+    overrun: int = Field(
+        description="Attempts made after a look that stopped the run, or that could not be taken."
+    )
     attempts_saved: int
 
 
@@ -236,11 +260,11 @@ class ThresholdResult(Model):
     registered: Threshold
     events: int
     attempts: int
-    value: Interval  # A count is a fact about this run, and has no interval.
+    value: Interval = Field(description="The rate or count. A count has no interval.")
 
 
 class PilotEstimates(Model):
-    assumptions: Assumptions | None  # For the `power` block of the plan that follows.
+    assumptions: Assumptions | None = Field(description="Values for the next plan's `power` block.")
     reason: str | None = None
 
 
@@ -252,16 +276,20 @@ class PeriodEffect(Model):
 
 class Cuped(Model):
     covariate: str
-    adjusted: Effects  # The raw figures are `FieldChecks.effects`.
+    adjusted: Effects = Field(
+        description="The adjusted effects. The raw ones are `FieldChecks.effects`."
+    )
     cost_variance_removed: float | None
     pass_variance_removed: float | None
 
 
 class Dilution(Model):
     column: str
-    unaffected_share: float  # Of rows: the treatment could not have affected these.
-    triggered: Effects  # The effect across all rows is `FieldChecks.effects`.
-    reason: str | None = None  # Why the triggered effect may be biased.
+    unaffected_share: float = Field(
+        description="The share of rows that the treatment could not have affected."
+    )
+    triggered: Effects = Field(description="The effects in the rows that it could have affected.")
+    reason: str | None = Field(default=None, description="Why the triggered effect may be biased.")
 
 
 class FieldChecks(Model):
@@ -275,11 +303,15 @@ class FieldChecks(Model):
 
 
 class Analysis(Model):
-    rule: Literal["cost-of-pass", "pilot", "threshold"]
+    rule: RuleName
     exploratory: bool
-    verdict: Verdict | None  # Null if withheld, for a pilot, and when nothing is compared.
-    reason: str  # Why this verdict, or why none.
-    withheld: tuple[Note, ...] = ()  # Each thing that rules out a verdict.
+    verdict: Verdict | None = Field(
+        description="Null if withheld, for a pilot, and when nothing is compared."
+    )
+    reason: str = Field(description="Why this verdict, or why none.")
+    withheld: tuple[Note, ...] = Field(
+        default=(), description="Each thing that rules out a verdict."
+    )
     notes: tuple[Note, ...] = ()
     arms: dict[str, ArmSummary]
 
@@ -290,14 +322,21 @@ class Analysis(Model):
     confidence: float = 0.95
     ratio: Interval
     difference: Interval
-    conditions: tuple[Condition, ...] = ()  # The stop condition is the one on "long-ratio".
+    conditions: tuple[Condition, ...] = Field(
+        default=(),
+        description='What "supported" needs. The stop condition is the one on "long-ratio".',
+    )
     saving_percent: int | None = None
     paired_tasks: int = 0
-    absent_share: float | None = None  # A kind of task this common may be missing from the set.
+    absent_share: float | None = Field(
+        default=None, description="A kind of task this common may be missing from the set."
+    )
     bootstrap: Bootstrap | None = None
     without_errors: SecondAnalysis = None
 
-    comparisons: tuple[Contrast, ...] = ()  # Named tests, other treatments, baseline, long tasks.
+    comparisons: tuple[Contrast, ...] = Field(
+        default=(), description="Named tests, and comparisons with other arms and on long tasks."
+    )
     sample_ratio: SampleRatio | None = None
     guardrails: tuple[Guardrail, ...] = ()
     mechanisms: tuple[MechanismEffect, ...] = ()
@@ -308,30 +347,37 @@ class Analysis(Model):
     field: FieldChecks | None = None
     tasks: TaskTable
 
+    @property
+    def rests_on_errors(self) -> bool:
+        """Whether the rule is met as assigned, but not without the attempts that had an error."""
+        return self.without_errors is not None and self.without_errors.decides == "verdict"
+
 
 class Design(Model):
     """One size of campaign, and what to expect of it."""
 
     tasks: int
     trials: int
-    attempts: int  # Over all arms, if it runs to the end.
+    attempts: int = Field(description="The number over all arms, if it runs to the end.")
     power: float
-    cost_usd: float | None  # Expected. Null when no cost per attempt is assumed.
+    cost_usd: float | None = Field(
+        description="The expected cost. Null when no cost per attempt is assumed."
+    )
 
 
 class Spend(Model):
     """A sequential design at one true ratio."""
 
     ratio: float
-    supported: float  # The chance of that verdict.
-    attempts: float  # Expected.
+    supported: float = Field(description='The chance of the verdict "supported".')
+    attempts: float = Field(description="The expected number.")
     cost_usd: float | None
     fixed_cost_usd: float | None
     share_of_fixed: float
 
 
 class SequentialPower(Model):
-    fixed: Design  # The smallest design with no looks and the same power.
+    fixed: Design = Field(description="The smallest design with no looks and the same power.")
     spend: tuple[Spend, ...]
 
 
@@ -344,13 +390,32 @@ class PowerAnalysis(Model):
     true_ratio: float
     campaigns: int
     required: float
-    planned: Design  # Its power is joint: every condition holds.
-    ratio_power: float  # Of each condition alone, at the last look.
+    planned: Design = Field(
+        description="The plan's own size, and the chance that every condition holds."
+    )
+    ratio_power: float = Field(
+        description="The power of the cost condition alone, at the last look."
+    )
     difference_power: float
     stop_condition_power: float | None
-    minimum_detectable_effect: float | None  # The smallest saving with the required joint power.
-    tasks_for_a_tie: int  # With fewer, a tie on every task cannot show non-inferiority.
-    cheapest: Design | None  # With the required power and no looks, if tasks can be added.
-    with_these_tasks: Design | None  # The same, by changing the trials alone.
+    minimum_detectable_effect: float | None = Field(
+        description="The smallest saving with the required joint power."
+    )
+    tasks_for_a_tie: int = Field(
+        description="The fewest tasks on which a tie shows that the pass rate holds."
+    )
+    cheapest: Design | None = Field(
+        description="The cheapest size with the required power and no looks."
+    )
+    with_these_tasks: Design | None = Field(
+        description="The same, changing only the number of trials."
+    )
     reason: str | None = None
     sequential: SequentialPower | None = None
+
+
+def as_yaml(assumptions: Assumptions) -> str:
+    """Returns one line to paste into a plan's front matter."""
+    values = assumptions.model_dump(exclude_none=True)
+    pairs = (f"{key}: {round(value, 6):.3g}" for key, value in values.items())
+    return f"power: {{{', '.join(pairs)}}}"

@@ -5,56 +5,22 @@ from collections.abc import Iterator
 
 from citizen_bot.plan.model import Plan
 from citizen_bot.rules.model import Analysis
+from citizen_bot.rules.registry import rule_named
 from citizen_bot.tasks.manifest import TaskManifest
+
+_EXPLORATORY = "Anything at all as evidence: this run is exploratory."
 
 
 def non_claims(plan: Plan, tasks: TaskManifest, analysis: Analysis) -> list[str]:
-    """Plain text. Each sentence completes "We do not claim:"."""
+    """Returns sentences of plain text, each of which completes "We do not claim:"."""
     return [
-        *_standing(analysis),
-        *_magnitudes(analysis),
-        *_stop_condition(analysis),
+        *([_EXPLORATORY] if analysis.exploratory else []),
+        *rule_named(plan.rule).non_claims(analysis),
         *_scope(plan, tasks, analysis),
         *_mechanisms(plan, analysis),
         *_other_comparisons(plan, analysis),
         *plan.not_claimed,
     ]
-
-
-def _standing(analysis: Analysis) -> Iterator[str]:
-    if analysis.exploratory:
-        yield "Anything at all as evidence: this run is exploratory."
-    if analysis.rule == "pilot":
-        yield "Any effect: a pilot only estimates variances."
-    elif analysis.verdict is None:
-        yield f"Any verdict. {analysis.reason}"
-
-
-def _magnitudes(analysis: Analysis) -> Iterator[str]:
-    if analysis.saving_percent is None:
-        against = f" by {analysis.treatment} against {analysis.control}"
-        yield f"Any saving in cost{against if analysis.treatment else ''}."
-    else:
-        beyond = analysis.saving_percent + 1
-        yield f"A saving of {beyond}% or more: the interval does not reach that far."
-    low, second = analysis.difference.low, analysis.without_errors
-    if low is not None and second and second.difference and second.difference.low is not None:
-        low = min(low, second.difference.low)
-    if low is not None and low <= 0:
-        points = math.ceil(round(-100 * low, 6))
-        yield f"An equal or better pass rate: a drop of up to {points} points is not ruled out."
-    if analysis.threshold and not analysis.threshold.registered.is_rate:
-        yield "That another run would give the same count."
-    if analysis.sequential and analysis.sequential.stop:
-        yield "The estimates as they stand: stopping early exaggerates them. The intervals hold."
-
-
-def _stop_condition(analysis: Analysis) -> Iterator[str]:
-    for condition in analysis.conditions:
-        if condition.figure == "long-ratio" and condition.met:
-            yield "Any size of saving on long tasks: the stop condition was met, and tests no size."
-        elif condition.figure == "long-ratio":
-            yield "A saving on long tasks, and so any saving: the stop condition was not met."
 
 
 def _scope(plan: Plan, tasks: TaskManifest, analysis: Analysis) -> Iterator[str]:

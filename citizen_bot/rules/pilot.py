@@ -1,40 +1,59 @@
-"""The rule `pilot`: how tasks and trials vary, in the terms that a power analysis assumes."""
+"""The rule `pilot`: it estimates how tasks and trials vary, to size a later plan."""
 
-import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-import numpy as np
+from citizen_bot.core.page import Block, Headline, Paragraph, Text, prose, say, section
+from citizen_bot.plan.model import Plan
+from citizen_bot.rules.base import DecisionRule, Draft
+from citizen_bot.rules.model import Analysis, as_yaml
+from citizen_bot.rules.verdicts import primary_pair, with_fields
 
-from citizen_bot.plan.model import Assumptions
-from citizen_bot.rules.model import PilotEstimates
-from citizen_bot.rules.trials import Trials
-from citizen_bot.stats.simulation import cost_spreads, pass_spreads
+if TYPE_CHECKING:
+    from citizen_bot.rules.campaign import Campaign
 
 
-def estimate_assumptions(trials: Trials, control: str, treatment: str | None) -> PilotEstimates:
-    """With no treatment, the spread of its effect stays at the default."""
-    arms = [control] if treatment is None else [control, treatment]
-    usable = trials.attempts(arms).min(0) >= 2
-    rows = [trials.where(trials.in_arm(arm) & usable[trials.task]) for arm in arms]
-    objections = {
-        "It needs three tasks with two trials in each arm.": usable.sum() < 3,
-        "Some costs are unknown.": any(arm.unknown.any() for arm in rows),
-        "An arm passed nothing.": not all(arm.passed.any() for arm in rows),
-        "An arm cost nothing.": not all(arm.cost_low.any() for arm in rows),
-    }
-    for reason, holds in objections.items():
-        if holds:
-            return PilotEstimates(assumptions=None, reason=reason)
-    tasks = [np.unique(arm.task, return_inverse=True)[1] for arm in rows]
-    cost = cost_spreads([arm.cost_low for arm in rows], [arm.passed for arm in rows], tasks)
-    passing = pass_spreads([arm.passed for arm in rows], tasks)
-    estimates = {
-        "cost_usd": rows[0].cost_low.mean(),
-        "task_cost_sd": cost.task,
-        "effect_cost_sd": cost.effect,
-        "trial_cost_sd": cost.trial,
-        "pass_rate": passing.rate,
-        "task_pass_sd": passing.task,
-        "effect_pass_sd": passing.effect,
-    }
-    known = {name: float(value) for name, value in estimates.items() if not math.isnan(value)}
-    return PilotEstimates(assumptions=Assumptions(**known))
+class PilotRule(DecisionRule):
+    """Tests nothing and backs no claim."""
+
+    gives_verdict = False
+
+    def draft(self) -> Draft:
+        return Draft(
+            hypotheses="None: a pilot estimates variances and claims nothing.",
+            multiplicity="None: nothing is tested.",
+            decision_rule="None: the results size a later plan.",
+            trials=3,
+        )
+
+    def commitments(self, plan: Plan) -> Iterator[Text]:
+        yield say("**Rule:** a pilot. It estimates variances and can back no claim.")
+
+    def decide(self, campaign: "Campaign") -> Analysis:
+        from citizen_bot.rules.assumptions import estimate_assumptions
+
+        arms = primary_pair(campaign.plan) or (next(iter(campaign.plan.arms)), None)
+        return with_fields(
+            super().decide(campaign),
+            reason="A pilot estimates variances and claims nothing.",
+            pilot=estimate_assumptions(campaign.trials, *arms),
+        )
+
+    def headline(self, analysis: Analysis) -> Headline:
+        return Headline("neutral", "Pilot: estimates for sizing a plan, and no claim")
+
+    def own_sections(self, analysis: Analysis) -> list[Block]:
+        if (pilot := analysis.pilot) is None:
+            return []
+        estimated = pilot.assumptions
+        advice = say("For the next plan: `{}`", as_yaml(estimated)) if estimated else ""
+        return section(
+            "What the pilot estimates", Paragraph(advice), Paragraph(prose(pilot.reason or ""))
+        )
+
+    def non_claims(self, analysis: Analysis) -> Iterator[str]:
+        yield "Any effect: a pilot only estimates variances."
+        yield from super().non_claims(analysis)
+
+
+RULE = PilotRule("pilot")

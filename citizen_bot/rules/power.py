@@ -12,11 +12,12 @@ from citizen_bot.core.errors import InputError
 from citizen_bot.core.model import Model
 from citizen_bot.plan.model import MIN_TASKS, MIN_TRIALS, REQUIRED_POWER, Assumptions, Plan, Power
 from citizen_bot.plan.schedule import task_order
-from citizen_bot.rules.campaign import long_marks, primary_pair
+from citizen_bot.rules.assumptions import estimate_assumptions
+from citizen_bot.rules.campaign import long_marks
 from citizen_bot.rules.columns import ColumnReader, Columns, to_columns
 from citizen_bot.rules.model import Design, PowerAnalysis, SequentialPower, Spend
-from citizen_bot.rules.pilot import estimate_assumptions
 from citizen_bot.rules.sequential import registered_boundaries
+from citizen_bot.rules.verdicts import primary_pair
 from citizen_bot.stats.numeric import TAIL, Bools, Floats
 from citizen_bot.stats.paired import PairedFit, tasks_for_a_tie
 from citizen_bot.stats.sequential import Boundary, Runs, run_looks
@@ -39,9 +40,12 @@ _CAMPAIGNS = {128: 3000, 256: 2000, 1024: 800, 2048: 400}  # By most tasks, to b
 def plan_power(
     plan: Plan, tasks: TaskManifest, pilot_rows: PilotRows | None = None
 ) -> PowerAnalysis | None:
-    """None if the plan tests no Cost-of-Pass ratio. A pilot's rows replace its assumptions."""
+    """Returns the power of the Cost-of-Pass test, or None without two arms and two tasks.
+
+    A pilot's rows replace the plan's assumptions. Raises InputError if they cannot size it.
+    """
     pair, stated = primary_pair(plan), plan.power or Power()
-    if plan.rule != "cost-of-pass" or pair is None or len(tasks.names) < 2:
+    if pair is None or len(tasks.names) < 2:
         return None
     if pilot_rows is None:
         assumptions = Assumptions(**stated.model_dump(include=set(Assumptions.model_fields)))
@@ -49,15 +53,15 @@ def plan_power(
         assumptions = _from_pilot(pilot_rows, pair)
     order = task_order(plan, tasks.names)
     long = long_marks(tasks, order) if plan.stop_condition else None
-    forecast = PowerSimulator(population_of(assumptions), plan.margin, long)
-    sizing = _Sizing(plan, len(order), stated.ratio, assumptions.cost_usd, forecast)
+    simulator = PowerSimulator(population_of(assumptions), plan.margin, long)
+    sizing = _Sizing(plan, len(order), stated.ratio, assumptions.cost_usd, simulator)
     return sizing.analysis(assumptions, from_pilot=pilot_rows is not None)
 
 
 def population_of(assumptions: Assumptions) -> TaskPopulation:
-    """With equal pass rates in the two arms, as the standard's power statement assumes."""
+    """Returns the tasks to simulate, with equal pass rates in both arms as the standard assumes."""
     rate = min(max(assumptions.pass_rate, 1e-6), 1 - 1e-6)
-    family = TaskPopulation(
+    population = TaskPopulation(
         assumptions.task_cost_sd,
         assumptions.effect_cost_sd,
         assumptions.trial_cost_sd,
@@ -65,14 +69,14 @@ def population_of(assumptions: Assumptions) -> TaskPopulation:
         assumptions.task_pass_sd,
         assumptions.effect_pass_sd,
     )
-    return family.with_difference(0)
+    return population.with_difference(0)
 
 
 @dataclass(frozen=True)
 class PowerSimulator:
     """Tasks are drawn in seeded blocks, so a size gets the same power whichever plan asks."""
 
-    family: TaskPopulation
+    population: TaskPopulation
     margin: float
     long: Bools | None  # Under a stop condition. The pattern repeats when tasks are added.
     _drawn: dict[tuple[int, int], Floats] = field(default_factory=dict)
@@ -89,21 +93,26 @@ class PowerSimulator:
 
     def _block(self, campaigns: int, trials: int, seed: int) -> Floats:
         """Single precision, with campaigns adjacent in memory: sums over tasks run far faster."""
-        block = simulate(self.family, 1, (campaigns, _BLOCK), trials, np.random.default_rng(seed))
+        block = simulate(
+            self.population, 1, (campaigns, _BLOCK), trials, np.random.default_rng(seed)
+        )
         return np.ascontiguousarray(np.array(block, np.float32).swapaxes(2, 3))
 
-    def evidence(self, drawn: SimulatedCampaigns) -> PairedFit:
+    def fit(self, drawn: SimulatedCampaigns) -> PairedFit:
         tasks = drawn.costs[0].shape[-1]
         long = None if self.long is None else np.resize(self.long, tasks)
         return PairedFit(drawn.costs, drawn.passes, self.margin, long)
 
     def power(self, tasks: int, trials: int, ratio: float) -> float:
         """Of a design with no interim looks."""
-        return float(self.evidence(self.draw(tasks, trials)).supported(scale=ratio).mean())
+        return float(self.fit(self.draw(tasks, trials)).supported(scale=ratio).mean())
 
 
 def smallest_size(enough: Callable[[int], bool], low: int, high: int) -> int | None:
-    """The least size from `low` to `high` that is enough. Small sizes, being quick, go first."""
+    """Returns the least size from `low` to `high` that is enough, or None.
+
+    Small sizes are tried first, since they are quick to simulate.
+    """
     size = low
     while not enough(size):
         if size == high:
@@ -140,27 +149,27 @@ class _Sizing:
     tasks: int
     ratio: float
     attempt_usd: float | None
-    forecast: PowerSimulator
+    simulator: PowerSimulator
 
     @cached_property
-    def rule(self) -> Sequence[Boundary]:
+    def boundaries(self) -> Sequence[Boundary]:
         if self.plan.sequential:
             return registered_boundaries(self.plan.sequential, self.tasks)
         return [Boundary(self.tasks, TAIL, futility=1, harm=False)]
 
     @cached_property
     def seen(self) -> Sequence[PairedFit]:
-        drawn = self.forecast.draw(self.tasks, self.plan.trials)
-        return [self.forecast.evidence(drawn.first(look.tasks)) for look in self.rule]
+        drawn = self.simulator.draw(self.tasks, self.plan.trials)
+        return [self.simulator.fit(drawn.first(look.tasks)) for look in self.boundaries]
 
     def runs(self, ratio: float) -> Runs:
-        return run_looks(self.rule, self.seen, ratio)
+        return run_looks(self.boundaries, self.seen, ratio)
 
     def analysis(self, assumptions: Assumptions, from_pilot: bool) -> PowerAnalysis:
-        last, tail, runs = self.seen[-1], self.rule[-1].tail, self.runs(self.ratio)
+        last, tail, runs = self.seen[-1], self.boundaries[-1].tail, self.runs(self.ratio)
         power = float(runs.supported.mean())
         planned = self.design(self.tasks, self.plan.trials, power)
-        long = last.long_tasks
+        long = last.p_met("long-ratio", self.ratio) < tail if last.long_tasks else None
         detectable = self.detectable_effect()
         cheapest = self.fewest_tasks(MIN_TRIALS, REQUIRED_POWER)
         reasons = {
@@ -176,9 +185,9 @@ class _Sizing:
             planned=planned.model_copy(
                 update={"cost_usd": self.cost(runs.tasks.mean() * self.plan.trials, self.ratio)}
             ),
-            ratio_power=(last.p_cheaper(self.ratio) < tail).mean(),
-            difference_power=(last.p_no_worse < tail).mean(),
-            stop_condition_power=(long.p_cheaper(self.ratio) < tail).mean() if long else None,
+            ratio_power=(last.p_met("ratio", self.ratio) < tail).mean(),
+            difference_power=(last.p_met("difference") < tail).mean(),
+            stop_condition_power=None if long is None else long.mean(),
             minimum_detectable_effect=detectable,
             tasks_for_a_tie=tasks_for_a_tie(self.plan.margin, tail),
             cheapest=cheapest,
@@ -200,14 +209,14 @@ class _Sizing:
         """At equal cost more tasks beat more trials, so the cheapest has the fewest trials."""
 
         def enough(tasks: int) -> bool:
-            return self.forecast.power(tasks, trials, self.ratio) >= power
+            return self.simulator.power(tasks, trials, self.ratio) >= power
 
         tasks = smallest_size(enough, MIN_TASKS, max(MAX_TASKS, self.tasks))
         return None if tasks is None else self.design(tasks, trials)
 
     def fewest_trials(self) -> Design | None:
         def enough(trials: int) -> bool:
-            return self.forecast.power(self.tasks, trials, self.ratio) >= REQUIRED_POWER
+            return self.simulator.power(self.tasks, trials, self.ratio) >= REQUIRED_POWER
 
         if self.tasks < MIN_TASKS:
             return None
@@ -237,7 +246,7 @@ class _Sizing:
             tasks=tasks,
             trials=trials,
             attempts=tasks * trials * len(self.plan.arms),
-            power=self.forecast.power(tasks, trials, self.ratio) if power is None else power,
+            power=self.simulator.power(tasks, trials, self.ratio) if power is None else power,
             cost_usd=self.cost(tasks * trials, self.ratio),
         )
 

@@ -14,10 +14,10 @@ from citizen_bot.rules.contrast import (
     difference_interval,
     no_effects,
     ratio_interval,
-    without_verdict,
 )
 from citizen_bot.rules.model import Contrast, FactorEffect, Interval, MechanismEffect, Standing
 from citizen_bot.rules.trials import contrast_weights
+from citizen_bot.rules.verdicts import without_verdict
 from citizen_bot.rules.without_errors import held_without_errors
 from citizen_bot.stats.numeric import Bools
 from citizen_bot.stats.paired import PairedFit, holm_adjusted, holm_tails
@@ -33,22 +33,22 @@ def compared(
     among: Bools | None = None,
 ) -> Contrast:
     """Returns one treatment against one control, as assigned and again without the errors."""
-    result = contrast(campaign.evidence(contrast_weights(*pair), among), *pair, standing, tail)
+    result = contrast(campaign.fit(contrast_weights(*pair), among), *pair, standing, tail)
     return held_without_errors(result, campaign.error_free(contrast_weights(*pair), among), tail)
 
 
 def named_tests(campaign: Campaign, primary: tuple[str, str]) -> Iterator[Contrast]:
-    """Corrected by Holm's method, in a family that counts the primary test too."""
+    """Yields the plan's named tests, corrected by Holm's method together with the primary test."""
     if not (tests := campaign.plan.comparisons):
         return
     main = (
-        campaign.evidence(contrast_weights(*primary)),
+        campaign.fit(contrast_weights(*primary)),
         campaign.error_free(contrast_weights(*primary)),
     )
-    evidence = [_evidence(campaign, test) for test in tests]
-    p_values = np.array([_p_value(*each) for each in (*evidence, main)])
+    fit = [_fit(campaign, test) for test in tests]
+    p_values = np.array([_p_value(*each) for each in (*fit, main)])
     adjusted, tails = holm_adjusted(p_values), holm_tails(p_values)
-    for at, (test, (each, error_free)) in enumerate(zip(tests, evidence, strict=True)):
+    for at, (test, (each, error_free)) in enumerate(zip(tests, fit, strict=True)):
         arms = test.control or f"{test.factor} off", test.treatment or f"{test.factor} on"
         tail = float(tails[at])
         result = held_without_errors(contrast(each, *arms, "named", tail), error_free, tail)
@@ -67,7 +67,7 @@ def named_tests(campaign: Campaign, primary: tuple[str, str]) -> Iterator[Contra
 def exploratory_contrasts(
     campaign: Campaign, primary: tuple[str, str], tail: float
 ) -> Iterator[Contrast]:
-    """What a reader expects to see, unless the plan names it as a test."""
+    """Yields the comparisons with other arms and on long tasks that the plan does not name."""
     plan = campaign.plan
     named = {
         (test.control, test.treatment, test.tasks)
@@ -84,17 +84,19 @@ def exploratory_contrasts(
 
 
 def factor_effects(campaign: Campaign, tail: float) -> Iterator[FactorEffect]:
+    """Yields each factor's main effect, then each interaction of two factors."""
     plan = campaign.plan
     for factors in (*combinations(plan.factors, 1), *combinations(plan.factors, 2)):
-        evidence = campaign.evidence(_factor_weights(plan, factors))
+        fit = campaign.fit(_factor_weights(plan, factors))
         yield FactorEffect(
             factors=factors,
-            ratio=ratio_interval(evidence, tail),
-            difference=difference_interval(evidence, tail),
+            ratio=ratio_interval(fit, tail),
+            difference=difference_interval(fit, tail),
         )
 
 
 def mechanism_effects(campaign: Campaign, control: str) -> Iterator[MechanismEffect]:
+    """Yields the adherence and complier effects of each mechanism in each treatment."""
     trials = campaign.trials
     for mechanism in campaign.plan.mechanisms:
         fired = np.array([mechanism in row.fired for row in campaign.rows], bool)
@@ -104,8 +106,8 @@ def mechanism_effects(campaign: Campaign, control: str) -> Iterator[MechanismEff
             complier = no_effects(_NEVER_FIRED, "complier")
             if (fired & treated).any():
                 adherent = trials.where(untreated | (fired & treated))
-                evidence = adherent.evidence(contrast_weights(control, arm), campaign.plan.margin)
-                ratio, difference = ratio_interval(evidence), difference_interval(evidence)
+                fit = adherent.fit(contrast_weights(control, arm), campaign.plan.margin)
+                ratio, difference = ratio_interval(fit), difference_interval(fit)
                 paired = (treated | untreated) & trials.shared_tasks([control, arm])[trials.task]
                 complier = complier_effects(trials.where(paired), fired[paired], treated[paired])
             yield MechanismEffect(
@@ -130,18 +132,18 @@ def _factor_weights(plan: Plan, factors: Sequence[str]) -> dict[str, float]:
     }
 
 
-def _evidence(campaign: Campaign, test: Comparison) -> tuple[PairedFit, ErrorFree | None]:
+def _fit(campaign: Campaign, test: Comparison) -> tuple[PairedFit, ErrorFree | None]:
     if test.control and test.treatment:
         weights = contrast_weights(test.control, test.treatment)
     else:
         weights = _factor_weights(campaign.plan, [str(test.factor)])
     asked = weights, None if test.tasks == "all" else campaign.long, test.metric
-    return campaign.evidence(*asked), campaign.error_free(*asked)
+    return campaign.fit(*asked), campaign.error_free(*asked)
 
 
-def _p_value(evidence: PairedFit, error_free: ErrorFree | None) -> float:
+def _p_value(fit: PairedFit, error_free: ErrorFree | None) -> float:
     """The larger of the two analyses'. A test that cannot be made still counts in the family."""
-    both = [evidence, error_free.evidence] if error_free else [evidence]
-    if evidence.tasks < MIN_TASKS or not both[-1].tasks:
+    both = [fit, error_free.fit] if error_free else [fit]
+    if fit.tasks < MIN_TASKS or not both[-1].tasks:
         return 1
     return max(float(np.nan_to_num(each.p_value(), nan=1)) for each in both)

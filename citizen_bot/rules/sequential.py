@@ -7,10 +7,11 @@ import numpy as np
 from citizen_bot.bundle.row import Row
 from citizen_bot.plan.model import Plan, Sequential
 from citizen_bot.plan.schedule import task_order
-from citizen_bot.rules.campaign import Campaign, primary_pair
+from citizen_bot.rules.campaign import Campaign
 from citizen_bot.rules.contrast import difference_interval, ratio_interval
 from citizen_bot.rules.model import Analysis, Look, Replay, StopReason
 from citizen_bot.rules.trials import contrast_weights
+from citizen_bot.rules.verdicts import primary_pair
 from citizen_bot.stats.sequential import Action, Boundary, boundaries
 from citizen_bot.tasks.manifest import TaskManifest
 
@@ -22,13 +23,16 @@ _REASONS: dict[int, StopReason] = {
 
 
 def look(plan: Plan, tasks: TaskManifest, rows: Sequence[Row]) -> StopReason | None:
-    """Why the run must stop now, if it must. Only looks whose tasks are all finished count."""
+    """Returns why the run must stop now, or None. A look counts once all its tasks are finished."""
     replayed = replay(Campaign(plan, tasks, rows))
     return replayed.stop if replayed else None
 
 
 def replay_faults(analysis: Analysis, stopped_by_rule: bool) -> list[str]:
-    """How the run departed from its stopping rule. `stopped_by_rule` is the run's own word."""
+    """Returns how the run departed from its stopping rule.
+
+    `stopped_by_rule` is what the run itself recorded.
+    """
     replayed, faults = analysis.sequential, []
     if stopped_by_rule and not (replayed and replayed.stop):
         faults.append("The run says that its stopping rule ended it, but no look stops it.")
@@ -37,12 +41,13 @@ def replay_faults(analysis: Analysis, stopped_by_rule: bool) -> list[str]:
 
 
 def registered_boundaries(design: Sequential, tasks: int) -> list[Boundary]:
-    """As in the schedule, the last look takes all the tasks."""
+    """Returns the boundary at each look. As in the schedule, the last takes all the tasks."""
     looks = [*sorted({size for size in design.looks[:-1] if 0 < size < tasks}), tasks]
     return boundaries(looks, design.spending, design.futility, design.harm)
 
 
 def replay(campaign: Campaign) -> Replay | None:
+    """Returns the looks taken again from the rows, or None if the design is not sequential."""
     plan, pair, names = campaign.plan, primary_pair(campaign.plan), campaign.trials.tasks
     if plan.sequential is None or pair is None or not names:
         return None
@@ -54,21 +59,19 @@ def replay(campaign: Campaign) -> Replay | None:
         seen = rank < boundary.tasks
         if not campaign.finished[seen].all():
             break
-        evidence = campaign.evidence(contrast_weights(*pair), seen)
-        stop = None if seen.all() else _REASONS.get(int(boundary.action(evidence)))
+        fit = campaign.fit(contrast_weights(*pair), seen)
+        stop = None if seen.all() else _REASONS.get(int(boundary.action(fit)))
         error_free = (
             campaign.error_free(contrast_weights(*pair), seen) if stop == "supported" else None
         )
-        if error_free and not (
-            error_free.evidence.tasks and error_free.evidence.supported(boundary.tail)
-        ):
+        if error_free and not (error_free.fit.tasks and error_free.fit.supported(boundary.tail)):
             stop = None
         looks.append(
             Look(
                 tasks=boundary.tasks,
                 confidence=1 - 2 * boundary.tail,
-                ratio=ratio_interval(evidence, boundary.tail),
-                difference=difference_interval(evidence, boundary.tail),
+                ratio=ratio_interval(fit, boundary.tail),
+                difference=difference_interval(fit, boundary.tail),
                 stop=stop,
             )
         )

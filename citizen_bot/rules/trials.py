@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from citizen_bot.core.errors import InputError
-from citizen_bot.plan.model import MIN_TASKS, MIN_TRIALS
 from citizen_bot.rules.model import Note, NoteKind, SampleRatio
 from citizen_bot.stats.descriptive import sample_ratio_p
 from citizen_bot.stats.numeric import Bools, Floats, Ints
@@ -109,7 +108,7 @@ class Trials:
         """The tasks that every one of these arms ran."""
         return np.asarray(self.attempts(arms).all(0))
 
-    def evidence(
+    def fit(
         self,
         weights: Mapping[str, float],
         margin: float,
@@ -136,14 +135,14 @@ class Trials:
 
 
 def contrast_weights(control: str, treatment: str) -> dict[str, float]:
-    """The weights of a plain comparison."""
+    """Returns the weight of each arm in a comparison of two."""
     return {control: -1, treatment: 1}
 
 
 def note_naming(
     kind: NoteKind, message: str, flagged: Bools, name: Callable[[int], str]
 ) -> list[Note]:
-    """A note that names the flagged things, or no note if there are none."""
+    """Returns a note that names the flagged things, or no note if there are none."""
     found = np.flatnonzero(flagged)
     if not len(found):
         return []
@@ -154,6 +153,7 @@ def note_naming(
 
 
 def unknown_costs(trials: Trials, place: Callable[[int], str]) -> list[Note]:
+    """Returns a note that names the attempts whose cost is unknown, if there are any."""
     return note_naming(
         "unknown-costs",
         "These attempts have an unknown cost, so only its bounds are used",
@@ -163,6 +163,7 @@ def unknown_costs(trials: Trials, place: Callable[[int], str]) -> list[Note]:
 
 
 def pairing_notes(trials: Trials, arms: Sequence[str]) -> list[Note]:
+    """Returns notes on tasks that only one arm ran, or ran an unusual number of times."""
     attempts = trials.attempts(arms)
     shared = trials.shared_tasks(arms)
     counts, frequencies = np.unique(attempts[:, shared], return_counts=True)
@@ -181,7 +182,7 @@ def pairing_notes(trials: Trials, arms: Sequence[str]) -> list[Note]:
 
 
 def sample_ratio(observed: Mapping[str, int], split: Mapping[str, float]) -> SampleRatio | None:
-    """The counts against the assigned split, which gives each arm a weight."""
+    """Returns the test of the counts against the assigned split, or None if none can be made."""
     total, weight = sum(observed.values()), sum(split[arm] for arm in observed)
     if len(observed) < 2 or not total:
         return None
@@ -193,24 +194,12 @@ def sample_ratio(observed: Mapping[str, int], split: Mapping[str, float]) -> Sam
 
 
 def mismatch_notes(test: SampleRatio | None, advice: str = "") -> list[Note]:
+    """Returns a note if the arms' sizes do not fit the assigned split."""
     if test is None or not test.mismatch:
         return []
     counts = ", ".join(f"{arm} {count:,}" for arm, count in test.observed.items())
     message = f"The attempts ({counts}) do not fit the assigned split (p < {MISMATCH_P}){advice}."
     return [Note(kind="sample-ratio", message=message)]
-
-
-def size_notes(tasks: int, trials: int) -> list[Note]:
-    """Protocol point 7: what keeps a result this small from being confirmatory."""
-    sizes: list[tuple[NoteKind, str, int, int]] = [
-        ("few-tasks", "tasks", tasks, MIN_TASKS),
-        ("few-trials", "trials a task and arm", trials, MIN_TRIALS),
-    ]
-    return [
-        Note(kind=kind, message=f"A confirmatory verdict needs {least} {what}; this has {found}.")
-        for kind, what, found, least in sizes
-        if found < least
-    ]
 
 
 def _indices(values: Sequence[str], names: Sequence[str], kind: str) -> Ints:

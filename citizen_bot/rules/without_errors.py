@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 from citizen_bot.rules.campaign import ErrorFree
 from citizen_bot.rules.contrast import contrast
-from citizen_bot.rules.model import Analysis, Condition, Contrast, Interval, Note, WithoutErrors
+from citizen_bot.rules.model import Analysis, Contrast, Note, WithoutErrors
 
 
 def held_without_errors(result: Contrast, error_free: ErrorFree | None, tail: float) -> Contrast:
     """Returns the comparison, supported only as far as it also is without the errors."""
     if error_free is None:
         return result
-    again = contrast(error_free.evidence, result.control, result.treatment, result.standing, tail)
+    again = contrast(error_free.fit, result.control, result.treatment, result.standing, tail)
     update: dict[str, object] = {}
     if result.verdict == "supported" and again.verdict != "supported":
         update = {"verdict": "inconclusive", "saving_percent": None, "decides": "verdict"}
@@ -30,16 +30,6 @@ def held_without_errors(result: Contrast, error_free: ErrorFree | None, tail: fl
         }
     )
     return result.model_copy(update={**update, "without_errors": second})
-
-
-def threshold_without_errors(
-    assigned: Condition, again: Condition, value: Interval, errors: int
-) -> WithoutErrors:
-    """Returns the second analysis of a threshold, whose figure without the errors is `value`."""
-    decides = assigned.met and not again.met
-    return WithoutErrors(
-        errors=errors, value=value, conditions=(again,), decides="verdict" if decides else None
-    )
 
 
 def error_notes(analysis: Analysis) -> Sequence[Note]:

@@ -31,12 +31,13 @@ class Bias(NamedTuple):
 
 
 def confusion(judge: Sequence[bool], people: Sequence[bool]) -> Confusion:
+    """Returns how often each pair of the judge's and the people's labels occurs."""
     pairs = list(zip(judge, people, strict=True))
     return Confusion(*(pairs.count((j, p)) for j in (True, False) for p in (True, False)))
 
 
 def kappa(counts: Confusion) -> Kappa | None:
-    """Cohen's κ with its 95% interval. None if both sides gave one and the same label throughout.
+    """Returns Cohen's κ with its 95% interval, or None if every label on both sides is the same.
 
     The standard error is that of Fleiss, Cohen and Everitt (1969). It vanishes at perfect
     agreement and undercovers near it, so the interval comes from a padded table.
@@ -63,14 +64,14 @@ def _kappa_and_error(table: Floats) -> tuple[float, float]:
 
 
 def shift(changes: Sequence[int]) -> Bias:
-    """The mean of changes of -1, 0 or 1, with the exact two-sided sign test (McNemar's)."""
+    """Returns the mean of changes of -1, 0 or 1, with McNemar's exact two-sided sign test."""
     up, down = changes.count(1), changes.count(-1)
     tail = float(special.bdtr(min(up, down), up + down, 0.5)) if up + down else 1.0
     return Bias((up - down) / len(changes), min(1.0, 2 * tail))
 
 
 def split(values: Sequence[int], inside: Sequence[bool]) -> Bias | None:
-    """How much higher values of -1, 0 or 1 are inside a group than outside it.
+    """Returns how much higher values of -1, 0 or 1 are inside a group than outside it.
 
     The test is the exact two-sided permutation test. None if either side is empty.
     """

@@ -11,7 +11,7 @@ from citizen_bot.stats.numeric import TAIL, Floats, Ints
 
 
 def wilson(passes: int, attempts: int) -> tuple[float, float]:
-    """The 95% score interval of a proportion."""
+    """Returns the 95% score interval of a proportion."""
     z = float(special.ndtri(1 - TAIL))
     centre = passes + z**2 / 2
     half = z * math.sqrt(passes * (attempts - passes) / attempts + z**2 / 4)
@@ -20,7 +20,7 @@ def wilson(passes: int, attempts: int) -> tuple[float, float]:
 
 
 def sample_ratio_p(observed: Sequence[int], expected: Sequence[float]) -> float:
-    """Pearson's chi-squared test of counts against expected counts with the same total."""
+    """Returns the p-value of Pearson's chi-squared test. Both sets of counts have one total."""
     statistic = sum((seen - due) ** 2 / due for seen, due in zip(observed, expected, strict=True))
     return float(special.chdtrc(len(observed) - 1, statistic))
 
@@ -40,7 +40,7 @@ class VarianceComponents(NamedTuple):
 
 
 def variance_components(values: Floats, task: Ints) -> VarianceComponents | None:
-    """None without two tasks and a repeated trial."""
+    """Returns the variance between and within tasks, or None without two tasks and a repeat."""
     counts = np.bincount(task)
     tasks, attempts = np.count_nonzero(counts), len(values)
     if tasks < 2 or attempts == tasks:

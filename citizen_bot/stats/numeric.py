@@ -16,7 +16,7 @@ TAIL = 0.025  # Each side of a 95% interval.
 def solve_rising(
     function: Callable[[float], float], target: float, low: float, high: float, steps: int = 44
 ) -> float:
-    """Where a rising function reaches `target`, by bisection; an end if it never does."""
+    """Returns where a rising function reaches `target`, or the nearer end if it never does."""
     for _ in range(steps):
         middle = (low + high) / 2
         low, high = (middle, high) if function(middle) < target else (low, middle)

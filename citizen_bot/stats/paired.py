@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -19,6 +19,28 @@ from citizen_bot.stats.numeric import TAIL, Bools, Floats
 _NOISE = 1e-18  # A variance this small is rounding, and must not shape an interval.
 
 DRAWS = 2000
+
+
+class Requirement(NamedTuple):
+    """That the whole of a figure's interval lies on one side of a threshold."""
+
+    figure: Literal["ratio", "difference", "long-ratio"]
+    threshold: float
+
+    @property
+    def relation(self) -> Literal["<", ">"]:
+        """A lower ratio is better, and a higher pass rate."""
+        return ">" if self.figure == "difference" else "<"
+
+
+def requirements(margin: float, stop_condition: bool) -> tuple[Requirement, ...]:
+    """Returns the Cost-of-Pass rule. All must be met, and one that is ruled out refutes it.
+
+    This is its only statement. `rules.contrast` applies it to intervals, and `PairedFit` to the
+    equivalent p-values, which are far quicker to compute for thousands of campaigns.
+    """
+    both = Requirement("ratio", 1), Requirement("difference", -margin)
+    return (*both, Requirement("long-ratio", 1)) if stop_condition else both
 
 
 class RatioFit(NamedTuple):
@@ -79,7 +101,7 @@ class PairedFit:
     weights: Sequence[float] = (-1, 1)
     best_costs: Sequence[Floats] | None = None  # At the other bound, if it differs.
     per_pass: bool = True  # Otherwise the ratio is of costs per attempt.
-    _p_cheaper: dict[float, Floats] = field(default_factory=dict, init=False)
+    _known: dict[tuple[str, bool, float], Floats] = field(default_factory=dict, init=False)
 
     @property
     def tasks(self) -> int:
@@ -123,39 +145,52 @@ class PairedFit:
         return replace(self, costs=costs, passes=passes, long=None, best_costs=best)
 
     @cached_property
-    def p_no_worse(self) -> Floats:
-        return self.difference_floor.p_above(-self.margin)
+    def _requirements(self) -> dict[str, Requirement]:
+        return {each.figure: each for each in requirements(self.margin, self.long is not None)}
 
-    @cached_property
-    def p_worse(self) -> Floats:
-        return self.loss_floor.p_above(self.margin)
+    def p_met(self, figure: str, scale: float = 1) -> Floats:
+        """Returns the smallest tail at which the rule's requirement on this figure is met."""
+        return self._p(self._requirements[figure], True, scale)
 
-    def p_cheaper(self, scale: float = 1) -> Floats:
-        if scale not in self._p_cheaper:
-            self._p_cheaper[scale] = self.ratio.p_below(1 / scale)
-        return self._p_cheaper[scale]
-
-    def p_dearer(self, scale: float = 1) -> Floats:
-        known = self.best_costs is None
-        return 1 - (self.p_cheaper(scale) if known else self.best_ratio.p_below(1 / scale))
+    def p_ruled_out(self, figure: str, scale: float = 1) -> Floats:
+        """Returns the smallest tail at which the figure's whole interval is on the wrong side."""
+        return self._p(self._requirements[figure], False, scale)
 
     def p_value(self, scale: float = 1) -> Floats:
-        """Of the joint test. Every condition must hold, so it is the largest."""
-        both = np.maximum(self.p_cheaper(scale), self.p_no_worse)
-        return np.maximum(both, self.long_tasks.p_cheaper(scale)) if self.long_tasks else both
+        """Returns the joint test's p-value. Every requirement must hold, so it is the largest."""
+        return np.asarray(np.max([self.p_met(each, scale) for each in self._requirements], axis=0))
 
     def supported(self, tail: float = TAIL, scale: float = 1) -> Bools:
+        """Returns, by campaign, whether every requirement is met."""
         return self.p_value(scale) < tail
 
     def ruled_out(self, tail: float = TAIL, scale: float = 1) -> Bools:
-        dearer = [each.p_dearer(scale) < tail for each in (self, self.long_tasks) if each]
-        return np.asarray(np.any([self.p_worse < tail, *dearer], axis=0))
+        """Returns, by campaign, whether any requirement is ruled out."""
+        refuted = [self.p_ruled_out(each, scale) < tail for each in self._requirements]
+        return np.asarray(np.any(refuted, axis=0))
+
+    def _p(self, requirement: Requirement, met: bool, scale: float) -> Floats:
+        figure, threshold = requirement
+        limit = threshold if figure == "difference" else threshold / scale
+        if (figure, met, limit) not in self._known:
+            self._known[figure, met, limit] = self._compute_p(requirement, met, scale, limit)
+        return self._known[figure, met, limit]
+
+    def _compute_p(self, requirement: Requirement, met: bool, scale: float, limit: float) -> Floats:
+        if requirement.figure == "difference":
+            return self.difference_floor.p_above(limit) if met else self.loss_floor.p_above(-limit)
+        fit = self.long_tasks if requirement.figure == "long-ratio" and self.long_tasks else self
+        if met:
+            return fit.ratio.p_below(limit)
+        known = self.best_costs is None
+        return 1 - (self._p(requirement, True, scale) if known else fit.best_ratio.p_below(limit))
 
 
 def fit_ratio(
     costs: Sequence[Floats], passes: Sequence[Floats], weights: Sequence[float] = (-1, 1)
 ) -> RatioFit:
-    """The product of each arm's Cost-of-Pass to its weight: by default, second over first.
+    """Returns the fit of the product of each arm's Cost-of-Pass raised to its weight: by default,
+    the second over the first.
 
     The variance is the leave-one-task-out jackknife's. Costs have heavy tails and passes do not,
     so the two corrections below apply as far as cost is the source of that variance.
@@ -183,41 +218,49 @@ def fit_ratio(
 
 
 def least_error(tasks: int) -> float:
-    """Tasks that all agree prove no certainty: allow for one of them differing twofold."""
+    """Returns the smallest standard error allowed: that of one task differing twofold.
+
+    Without it, tasks that all agree would give an interval of no width.
+    """
     return math.log(2) / tasks
 
 
 def bounded_interval(
     values: Floats, least: float, most: float, tail: float = TAIL
 ) -> tuple[Floats, Floats]:
+    """Returns the low and high bounds on the mean of values that lie from `least` to `most`."""
     return _fit_lower_bound(values, least).at(tail), -_fit_lower_bound(-values, -most).at(tail)
 
 
 def tasks_for_a_tie(margin: float, tail: float = TAIL) -> int:
-    """The fewest tasks on which equal results put the lower bound above −margin."""
+    """Returns the fewest tasks on which equal results put the lower bound above −margin."""
     return math.floor(math.log(tail) / math.log1p(-margin)) + 1
 
 
 def absent_share(tasks: int) -> float:
-    """A kind of task this common is missing from one set of this size in twenty."""
+    """Returns how common a kind of task can be and still be absent from 5% of sets of this size."""
     return float(1 - 0.05 ** (1 / tasks))
 
 
 def holm_adjusted(p_values: Floats) -> Floats:
+    """Returns the p-values adjusted by Holm's method, in the order given."""
     order = np.argsort(p_values, kind="stable")
     stepped = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return np.asarray(np.minimum(stepped, 1)[np.argsort(order)])
 
 
 def holm_tails(p_values: Floats) -> Floats:
-    """The tail at which each test is judged. Those after the first to fail keep its tail."""
+    """Returns the tail at which each test is judged.
+
+    Those after the first to fail keep its tail.
+    """
     order = np.argsort(p_values, kind="stable")
     rejected = np.count_nonzero(holm_adjusted(p_values) < TAIL)
     return np.asarray(TAIL / (len(order) - np.minimum(np.argsort(order), rejected)))
 
 
 def resample_counts(tasks: int, seed: int, draws: int = DRAWS) -> Floats:
-    """How often each task falls in each draw: tasks by draws.
+    """Returns how often each task falls in each draw: tasks by draws.
 
     Uses PCG64's raw stream, which numpy promises never to change, unlike a Generator's methods.
     """
@@ -230,7 +273,7 @@ def resample_counts(tasks: int, seed: int, draws: int = DRAWS) -> Floats:
 def percentile_intervals(
     costs: Sequence[Floats], passes: Sequence[Floats], counts: Floats
 ) -> tuple[Floats, Floats]:
-    """The ratio's and the difference's low and high, on the last axis."""
+    """Returns the ratio's and the difference's low and high, on the last axis."""
     control_passes, treatment_passes = (passed @ counts for passed in passes)
     with np.errstate(all="ignore"):
         control_cost, treatment_cost = (cost @ counts for cost in costs)

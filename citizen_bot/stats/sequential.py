@@ -39,21 +39,23 @@ class Boundary(NamedTuple):
     futility: float  # The p-value of either condition above which the run stops.
     harm: bool
 
-    def action(self, evidence: PairedFit, scale: float = 1) -> Ints:
+    def action(self, fit: PairedFit, scale: float = 1) -> Ints:
         # The pass-rate bound is cautious while tasks are few, so its outlook uses the mid-p-value.
-        outlook = np.fmax(
-            evidence.p_cheaper(scale), (evidence.p_no_worse + 1 - evidence.p_worse) / 2
-        )
+        passing = (fit.p_met("difference") + 1 - fit.p_ruled_out("difference")) / 2
+        outlook = np.fmax(fit.p_met("ratio", scale), passing)
         stops = {
-            Action.SUPPORTED: evidence.supported(self.tail, scale),
-            Action.HARM: evidence.ruled_out(self.tail, scale) & self.harm,
+            Action.SUPPORTED: fit.supported(self.tail, scale),
+            Action.HARM: fit.ruled_out(self.tail, scale) & self.harm,
             Action.FUTILITY: outlook > self.futility,
         }
         return np.select(list(stops.values()), list(stops), Action.GO_ON)
 
 
 def boundaries(looks: Sequence[int], spending: str, futility: float, harm: bool) -> list[Boundary]:
-    """The tails take no credit for the other two stops, so every look's intervals stay valid."""
+    """Returns the boundary at each look.
+
+    The tails ignore the stops for futility and harm, so every look's intervals stay valid.
+    """
     tails = nominal_tails(tuple(looks), spending)
     limits = futility_limits(looks, tails[-1], futility)
     return [
@@ -69,19 +71,19 @@ class Runs(NamedTuple):
     tasks: Ints  # Finished when it stopped.
 
 
-def run_looks(rule: Sequence[Boundary], seen: Sequence[PairedFit], scale: float = 1) -> Runs:
-    """Takes many campaigns through the looks, given the evidence at each."""
-    actions = np.array([at.action(each, scale) for at, each in zip(rule, seen, strict=True)])
+def run_looks(looks: Sequence[Boundary], seen: Sequence[PairedFit], scale: float = 1) -> Runs:
+    """Returns where each campaign stops and whether it is supported, from each look's fit."""
+    actions = np.array([at.action(each, scale) for at, each in zip(looks, seen, strict=True)])
     stops = actions != Action.GO_ON
     stops[-1] = True
     last = stops.argmax(0)
     supported = np.take_along_axis(actions, last[None], 0)[0] == Action.SUPPORTED
-    return Runs(supported, np.array([at.tasks for at in rule])[last])
+    return Runs(supported, np.array([at.tasks for at in looks])[last])
 
 
 @lru_cache(maxsize=64)
 def nominal_tails(looks: tuple[int, ...], spending: str) -> tuple[float, ...]:
-    """The tail to use at each look, so that the chance of ever crossing is 2.5%.
+    """Returns the tail to use at each look, so that the chance of ever crossing is 2.5%.
 
     Carries the density of the score that has not yet crossed from look to look, by Simpson's rule
     (Armitage, McPherson and Rowe, 1969).
@@ -104,7 +106,7 @@ def nominal_tails(looks: tuple[int, ...], spending: str) -> tuple[float, ...]:
 
 
 def futility_limits(looks: Sequence[int], last_tail: float, chance: float) -> Floats:
-    """The p-value at each look above which success at the last look is less likely than `chance`.
+    """Returns each look's p-value above which final success is less likely than `chance`.
 
     This is predictive power under a flat prior (Spiegelhalter, Freedman and Blackburn, 1986).
     """

@@ -55,28 +55,34 @@ class SimulatedCampaigns(NamedTuple):
 
 
 def log_odds_for(rate: float, sd: float) -> float:
+    """Returns the mean log odds at which tasks with this spread pass at `rate` overall."""
     return solve_rising(lambda log_odds: _pass_moment(log_odds, sd), rate, -80, 80)
 
 
 def simulate(
-    family: TaskPopulation,
+    population: TaskPopulation,
     ratio: float,
     shape: tuple[int, int],
     trials: int,
     rng: np.random.Generator,
 ) -> SimulatedCampaigns:
-    """`shape` is campaigns by tasks, and `ratio` the population's Cost-of-Pass ratio."""
-    control_rate, treatment_rate = family.pass_rates()
+    """Returns campaigns with a true Cost-of-Pass ratio of `ratio`.
+
+    `shape` is campaigns by tasks.
+    """
+    control_rate, treatment_rate = population.pass_rates()
     scale = ratio * treatment_rate / control_rate
-    size = _unit_lognormal(family.task_cost_sd, shape, rng)
-    treated_size = size * scale * _unit_lognormal(family.effect_cost_sd, shape, rng)
-    log_odds = family.log_odds + family.task_pass_sd * rng.standard_normal(shape)
-    treated_odds = log_odds + family.shift + family.effect_pass_sd * rng.standard_normal(shape)
-    if family.broken:
-        treated_odds[rng.random(shape) < family.broken] = -np.inf
+    size = _unit_lognormal(population.task_cost_sd, shape, rng)
+    treated_size = size * scale * _unit_lognormal(population.effect_cost_sd, shape, rng)
+    log_odds = population.log_odds + population.task_pass_sd * rng.standard_normal(shape)
+    treated_odds = (
+        log_odds + population.shift + population.effect_pass_sd * rng.standard_normal(shape)
+    )
+    if population.broken:
+        treated_odds[rng.random(shape) < population.broken] = -np.inf
 
     def cost(mean: Floats) -> Floats:
-        noise = _unit_lognormal(family.trial_cost_sd, (trials, *shape), rng)
+        noise = _unit_lognormal(population.trial_cost_sd, (trials, *shape), rng)
         return np.asarray(mean * noise.mean(0))
 
     def passes(odds: Floats) -> Floats:
@@ -103,7 +109,10 @@ class PassSpreads(NamedTuple):
 def cost_spreads(
     costs: Sequence[Floats], passes: Sequence[Floats], tasks: Sequence[Ints]
 ) -> CostSpreads:
-    """Matches moments of cost itself, not of its log: costly tasks are what move the ratio."""
+    """Returns the spreads of cost that fit the rows.
+
+    It matches moments of cost itself, not of its log, because costly tasks are what move the ratio.
+    """
     arms = [_moments(cost / cost.mean(), task) for cost, task in zip(costs, tasks, strict=True)]
     square = max(float(np.mean([arm.square for arm in arms])), 1)
     trial = _log_sd(np.mean([arm.variance for arm in arms]) / square)
@@ -118,6 +127,7 @@ def cost_spreads(
 
 
 def pass_spreads(passes: Sequence[Floats], tasks: Sequence[Ints]) -> PassSpreads:
+    """Returns the pass rate, and the spreads of its log odds, that fit the rows."""
     arms = [_moments(passed, task) for passed, task in zip(passes, tasks, strict=True)]
     # Half a failure, so that a pilot with none does not promise a campaign with none.
     rate = min(float(np.mean([arm.mean for arm in arms])), 1 - 0.5 / sum(map(len, passes)))

@@ -46,21 +46,24 @@ class Estimate:
 
 
 def mean_difference(values: Floats, treated: Bools, cluster: Ints) -> Estimate:
+    """Returns the treated rows' mean minus the others', with its error by cluster."""
     return _group_mean(values, treated, cluster) - _group_mean(values, ~treated, cluster)
 
 
 def complier_effect(values: Floats, fired: Floats, treated: Bools, cluster: Ints) -> Estimate:
-    """Wald's instrumental-variable estimate, with assignment as the instrument."""
+    """Returns Wald's instrumental-variable estimate, with assignment as the instrument."""
     return mean_difference(values, treated, cluster) / mean_difference(fired, treated, cluster)
 
 
 def cuped(values: Floats, covariate: Floats) -> Floats:
-    """The values less what a covariate from before the experiment predicts (Deng et al., 2013)."""
+    """Returns the values less what an earlier covariate predicts of them (Deng et al., 2013)."""
     centred = covariate - covariate.mean()
     return np.asarray(values - centred * (centred * values).sum() / np.square(centred).sum())
 
 
 def ratio_bounds(cost: Floats, passed: Floats, treated: Bools, unit: Ints) -> Floats:
+    """Returns the Cost-of-Pass ratio's estimate, low and high. They are NaN if it is undefined."""
+
     def log_cost_of_pass(arm: Bools) -> Estimate:
         return (_group_mean(cost, arm, unit) / _group_mean(passed, arm, unit)).log()
 
@@ -74,6 +77,7 @@ def ratio_bounds(cost: Floats, passed: Floats, treated: Bools, unit: Ints) -> Fl
 
 
 def difference_bounds(passed: Floats, treated: Bools, unit: Ints) -> Floats:
+    """Returns the pass-rate difference's estimate, low and high."""
     difference = mean_difference(passed, treated, unit)
     unseen = 1 - TAIL ** (1 / difference.clusters)  # Clopper-Pearson, if no unit differed.
     half = np.hypot(difference.half_width, unseen)

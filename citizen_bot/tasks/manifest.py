@@ -2,7 +2,6 @@
 
 import datetime
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from pydantic import Field
@@ -10,14 +9,13 @@ from pydantic import Field
 from citizen_bot.core.hashing import canonical_digest
 from citizen_bot.core.model import Digest, Model, Text
 from citizen_bot.plan.document import PlanDocument
-from citizen_bot.qualification.dataset import outlines
 from citizen_bot.qualification.model import CaseOutline
-from citizen_bot.tasks.task import CheckScope, Task, read_tasks
+from citizen_bot.tasks.task import CheckScope, Task
 
 
 class TaskEntry(Model):
     name: Text
-    digest: Digest  # Of all its files.
+    digest: Digest = Field(description="The digest of all the task's files.")
     long: bool = False
     date: datetime.date | None = None
     kind: str | None = None
@@ -31,8 +29,12 @@ class TaskEntry(Model):
     agent_timeout_sec: float | None = Field(
         default=None, gt=0, description="The task's own time limit for the agent."
     )
-    case: CaseOutline | None = None  # For a qualification.
-    excluded: str | None = None  # The plan's reason.
+    case: CaseOutline | None = Field(
+        default=None, description="A qualification's case, without its text."
+    )
+    excluded: str | None = Field(
+        default=None, description="The plan's reason for excluding the task."
+    )
 
 
 class TaskManifest(Model):
@@ -82,14 +84,3 @@ def entry_of(task: Task) -> TaskEntry:
         scope_implied=task.check_scope != "workspace" and task.declared_scope != "filesystem",
         agent_timeout_sec=task.agent_timeout_sec,
     )
-
-
-def task_manifest(document: PlanDocument, root: Path) -> TaskManifest:
-    """The tasks as they are on disk. Compare its digest with the plan's."""
-    if document.plan.rule == "qualification":
-        cases = (
-            TaskEntry(name=case.task_id, digest=case.digest, kind=case.source_class, case=case)
-            for case in outlines(document.plan, root)
-        )
-        return manifest_of(document, cases)
-    return manifest_of(document, map(entry_of, read_tasks(document, root)))

@@ -7,11 +7,12 @@ what it finds. If it yields nothing, its statement is verified.
 import html
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from citizen_bot.bundle.index import FIGURES, ROWS
 from citizen_bot.core.findings import Finding
+from citizen_bot.plan.model import Plan
 from citizen_bot.report.model import VERDICT_CLAIMS, Basis, Check, ClaimKind, Item, Status
 from citizen_bot.verifier.evidence import (
     ABSENT,
@@ -66,21 +67,22 @@ class Note(NamedTuple):
 
 
 def broken(message: str, file: str, line: int | None = None, fix: str = REBUILD) -> Note:
-    """No honest run writes this, so the bundle is not valid."""
+    """Returns a note of something that no honest run writes, which makes the bundle not valid."""
     return Note("broken", message, file, line, fix)
 
 
 def missed(message: str, file: str, fix: str) -> Note:
-    """The bundle is a true account of a run that fell short of the item."""
+    """Returns a note that the run, though truly recorded, fell short of the item."""
     return Note("missed", message, file, None, fix)
 
 
 def caution(message: str) -> Note:
-    """The item is met, but a reader of the verdict should know this."""
+    """Returns a note that leaves the item met, and is shown beside the verdict."""
     return Note("caution", message)
 
 
 def not_applicable(reason: str) -> Note:
+    """Returns a note that the check does not apply, and why."""
     return Note("not-applicable", reason)
 
 
@@ -100,6 +102,26 @@ class CheckDefinition(NamedTuple):
 
     def outcome(self, notes: Iterable[Note]) -> Check:
         return check_of(self.slug, self.basis, self.statement, notes, self.removes)
+
+
+ChecksByItem = Mapping[int, Sequence[CheckDefinition]]
+
+
+@runtime_checkable
+class VerifiesOwnResult(Protocol):
+    """A decision rule whose result is not an `Analysis` of the rows."""
+
+    def item_checks(self, usual: ChecksByItem, plan: Plan) -> ChecksByItem:
+        """Returns each item's checks. Equal plans must give equal definitions."""
+
+    def read_trial(self, trial: RecordedTrial, evidence: Evidence) -> None:
+        """Adds to `evidence` what the result needs of one record."""
+
+    def derive_result(self, evidence: Evidence) -> None:
+        """Adds the result to `evidence`, once every record is read."""
+
+    def result_non_claims(self, evidence: Evidence) -> Iterable[str]:
+        """Returns all of "What we do not claim", or nothing if there is no result."""
 
 
 class Checks(list[CheckDefinition]):
@@ -161,7 +183,7 @@ def check_of(
     notes: Iterable[Note],
     removes: tuple[ClaimKind, ...] = VERDICT_CLAIMS,
 ) -> Check:
-    """A check stands as its worst note does."""
+    """Returns the check, with the status of its worst note."""
     found: dict[str, list[Note]] = defaultdict(list)
     for note in notes:
         found[note.kind].append(note)
@@ -180,7 +202,7 @@ def check_of(
 
 
 def item_of(number: int, title: str, checks: Sequence[Check]) -> Item:
-    """An item stands as its worst check does. With no checks it is not checked."""
+    """Returns the item, with the status of its worst check, or "not-checked" if it has none."""
     if not checks:
         return Item(number=number, title=title, status="not-checked", summary="Not checked.")
     worst = min(checks, key=lambda check: _WORST_FIRST.index(check.status))
@@ -195,12 +217,14 @@ def item_of(number: int, title: str, checks: Sequence[Check]) -> Item:
 
 
 def row_notes(published: Published, item: int) -> Iterator[Note]:
+    """Yields this item's share of the differences between rows.jsonl and the records."""
     for line, field, message in published.rows:
         if _ITEM_OF_FIELD.get(field, _RESULTS) == item:
             yield broken(message, ROWS, line)
 
 
 def figure_notes(published: Published, item: int) -> Iterator[Note]:
+    """Yields this item's share of the differences between figures.json and the derived figures."""
     # One changed row moves dozens of figures, which would bury it.
     notes = list(_figure_notes(published, item))
     yield from notes[:_FIGURES_SHOWN]
@@ -209,12 +233,12 @@ def figure_notes(published: Published, item: int) -> Iterator[Note]:
 
 
 def letters_only(text: str) -> str:
-    """What is left of a text whatever its Markdown escapes, wrapping or letter case."""
+    """Returns the text in a form that Markdown escapes, wrapping and letter case do not change."""
     return "".join(_words(text))
 
 
 def contains_words(report_letters: str, text: str) -> bool:
-    """Whether the words of `text` are there, in order. An escape may add letters between them."""
+    """Returns whether the words of `text` are there in order. Escapes may come between them."""
     at = 0
     for word in _words(text):
         if (at := report_letters.find(word, at)) < 0:

@@ -28,10 +28,12 @@ from citizen_bot.core.files import strict_json, validate
 from citizen_bot.core.findings import Finding
 from citizen_bot.judging.judgments import JudgeRecords
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.schedule import Slot, schedule
+from citizen_bot.plan.schedule import Slot
 from citizen_bot.qualification.report import ArmResult, Report
 from citizen_bot.report.model import Judging, RunSummary, TaskDate, Verification
 from citizen_bot.rules.model import Analysis
+from citizen_bot.rules.registry import rule_named
+from citizen_bot.rules.schedule import schedule
 
 _MOST_KEPT = 1000  # Of the differences in one file. A few are enough to refuse it.
 
@@ -111,7 +113,16 @@ class Evidence:
         return len(self.bundle.positions) < len(self.schedule) and not stopped
 
 
+def images_of(bundle: Bundle, task: str) -> tuple[str | None, ...]:
+    """Returns the digests of the images that the task may run in."""
+    if not rule_named(bundle.plan.rule).uses_task_folders:
+        return (bundle.plan.image.digest,)
+    image = bundle.manifests.images.get(task)
+    return (image.digest, *image.earlier) if image else ()
+
+
 def task_dates(bundle: Bundle) -> tuple[TaskDate, ...]:
+    """Returns each task's date, and whether it is after the model's training cutoff."""
     cutoff = bundle.plan.model.training_cutoff
     return tuple(
         TaskDate(
@@ -147,6 +158,10 @@ class Published:
 
 
 def read_published(bundle: Bundle, derived: Verification, run: RunSummary) -> Published:
+    """Returns the published files, and how they differ from what the records give.
+
+    Raises UnsafeBundleError if one cannot be read.
+    """
     name = ROWS
     try:
         rows = list(_row_faults(bundle, derived))
@@ -161,14 +176,17 @@ def read_published(bundle: Bundle, derived: Verification, run: RunSummary) -> Pu
 
 
 def row_line(row: Row) -> str:
+    """Returns the row's line in rows.jsonl."""
     return row.model_dump_json() + "\n"
 
 
 def dotted(keys: tuple[str | int, ...]) -> str:
+    """Returns the keys joined by dots, cut to a length that suits a message."""
     return ".".join(map(str, keys))[:200]
 
 
 def describe_value(value: object) -> str:
+    """Returns a JSON value in a few characters, for a message."""
     if isinstance(value, list | dict):
         return f"a list of {len(value)}"
     if isinstance(value, float):
@@ -177,6 +195,7 @@ def describe_value(value: object) -> str:
 
 
 def figures_of(verification: Verification) -> Any:
+    """Returns the content of figures.json: the results, without their sentences."""
     return _without_sentences(
         verification.model_dump(mode="json", include=_SECTIONS, exclude=_LEFT_OUT)
     )

@@ -10,10 +10,10 @@ from citizen_bot.bundle.index import AUTHORIZATION, PLAN
 from citizen_bot.bundle.run import CampaignStart, Registration, format_utc, registered_starts
 from citizen_bot.core.findings import Finding, errors
 from citizen_bot.plan.document import Deviation, PlanDocument, frozen_part, parse_draft
-from citizen_bot.plan.model import MARGIN
 from citizen_bot.plan_checks.design import design_findings, role_findings
 from citizen_bot.plan_checks.power import power_findings
 from citizen_bot.plan_checks.prose import prose_findings
+from citizen_bot.rules.registry import rule_named
 from citizen_bot.verifier.checks import (
     ROUNDING_USD,
     Checks,
@@ -31,14 +31,14 @@ _AGAIN = "Merge a new plan by pull request, and run it afterwards."
 
 
 def first_rewritten(before: Sequence[Deviation], after: Sequence[Deviation]) -> Deviation | None:
-    """The first entry of a log that a later version of it does not keep, as it was and in place."""
+    """Returns the first entry of a log that its later version changes, moves or drops, if any."""
     kept = [(entry.date, entry.text) for entry in after]
     changed = (old for at, old in enumerate(before) if kept[at : at + 1] != [(old.date, old.text)])
     return next(changed, None)
 
 
 def design_faults(document: PlanDocument) -> list[Finding]:
-    """What keeps a plan from being analysed. No runner starts one, even as exploratory."""
+    """Returns what keeps a plan from being analysed, or run even as exploratory."""
     found = errors([*role_findings(document), *design_findings(document)])
     return [finding for finding in found if finding.rule != "baseline"]
 
@@ -229,8 +229,7 @@ def _design(evidence: Evidence) -> Iterator[Note]:
         sizing = power_findings(bundle.document, bundle.tasks, power=None)
         for finding in errors([*role_findings(bundle.document), *sizing]):
             yield missed(finding.message, PLAN, "Mend that in a new plan.")
-        if plan.rule == "cost-of-pass" and plan.margin > MARGIN:
-            yield caution(f"The plan's margin is {plan.margin:g}, and the standard's is {MARGIN}.")
+        yield from map(caution, rule_named(plan.rule).cautions(plan))
 
 
 class _Repository(BaseModel):

@@ -7,9 +7,10 @@ from citizen_bot.bundle.index import AUDIT, TASKS
 from citizen_bot.bundle.record import Check, Launch
 from citizen_bot.bundle.reward import RewardError, passes
 from citizen_bot.plan.model import Reward
+from citizen_bot.rules.registry import rule_named
 from citizen_bot.tasks.manifest import manifest_of
 from citizen_bot.verifier.checks import Checks, Note, broken, caution, missed
-from citizen_bot.verifier.evidence import Evidence, RecordedTrial
+from citizen_bot.verifier.evidence import Evidence, RecordedTrial, images_of
 
 CHECKS = Checks()
 _NAMED = 3  # Tasks in one caution.
@@ -41,7 +42,9 @@ def _unchanged(trial: RecordedTrial) -> Iterator[Note]:
         yield broken(f"It ran other files than the manifest pins for {task.name}", trial.file)
     if trial.row.format < trial.bundle.format:  # It ran before a resume, with that time's scope.
         return
-    scope = "workspace" if trial.bundle.plan.rule == "qualification" else task.check_scope
+    scope = (
+        task.check_scope if rule_named(trial.bundle.plan.rule).uses_task_folders else "workspace"
+    )
     if (check := trial.record.last(Check)) and check.scope != scope:
         message = f"Its check saw the {check.scope}, and the task says the {scope}"
         yield broken(message, trial.file)
@@ -56,7 +59,7 @@ def _audited(evidence: Evidence) -> Iterator[Note]:
             yield broken(f"Task {name} has trials and no audit", AUDIT)
         elif audit.digest != task.digest:
             yield broken(f"The audit of task {name} is of other files than it ran", AUDIT)
-        elif audit.image not in bundle.images_of(name):
+        elif audit.image not in images_of(bundle, name):
             yield broken(f"The audit of task {name} is of another image than it ran in", AUDIT)
     wide = sum(task.check_scope == "filesystem" for task in bundle.task_entries.values())
     if wide and bundle.format == 1:
@@ -114,6 +117,7 @@ def _is_pass(check: Check, rule: Reward) -> bool:
 
 
 def audit_notes(evidence: Evidence, *rules: str) -> Iterator[Note]:
+    """Yields a miss for each of the audit's findings that has one of these slugs."""
     for finding in evidence.audit_findings:
         if finding.rule in rules:
             yield missed(finding.message, AUDIT, finding.fix)

@@ -18,7 +18,7 @@ from citizen_bot.verifier.checks import (
     missed,
     row_notes,
 )
-from citizen_bot.verifier.evidence import Evidence, Published, RecordedTrial
+from citizen_bot.verifier.evidence import Evidence, Published, RecordedTrial, images_of
 from citizen_bot.verifier.item02_tasks import audit_notes
 
 CHECKS = Checks()
@@ -33,7 +33,7 @@ _CLOCK_STEP = timedelta(seconds=10)  # A runner's clock may be set back while it
 def _inputs(trial: RecordedTrial) -> Iterator[Note]:
     arm, version = trial.row.arm, trial.bundle.plan.agent.version
     for launch in trial.record.all(Launch):
-        if launch.image not in trial.bundle.images_of(trial.row.task):
+        if launch.image not in images_of(trial.bundle, trial.row.task):
             yield broken(f"Its image {launch.image} is not its task's", trial.file)
         if launch.manifest != trial.bundle.arm_digests.get(arm):
             yield broken(f"Its manifest is not that of arm {arm}", trial.file)

@@ -61,7 +61,7 @@ def _stopping(evidence: Evidence) -> Iterator[Note]:
 @CHECKS.add_for_report("interval-stated", "report.md gives the interval on the ratio.")
 def _stated(published: Published) -> Iterator[Note]:
     analysis = published.derived.analysis
-    if analysis is None or analysis.rule != "cost-of-pass":
+    if analysis is None or all(each.figure != "ratio" for each in analysis.conditions):
         return
     written = set(_DECIMAL.findall(published.report))
     for bound in (analysis.ratio.low, analysis.ratio.high):

@@ -183,5 +183,5 @@ def _commands(published: Published) -> Iterator[Note]:
 
 
 def leaked_credentials(verification: Verification) -> list[Finding]:
-    """The credentials that were found. A bundle that holds one must not be published."""
+    """Returns the findings of credentials. A bundle that has any must not be published."""
     return [finding for finding in verification.findings if finding.fix == _REVOKE]

@@ -25,7 +25,10 @@ _UNDECIDED = {
 
 
 def read_prices(path: Path) -> PriceTable:
-    """From another plan, or from a YAML or JSON file that holds what a plan's `prices` does."""
+    """Returns the price table of another plan, or of a YAML or JSON file that holds one.
+
+    Raises InputError if there is none.
+    """
     tree = price_tree(path)
     if not isinstance(tree.plain, dict):
         raise InputError(f"{path}: not a price table. Give `read_on`, `sources` and `models`.")
@@ -36,6 +39,10 @@ def read_prices(path: Path) -> PriceTable:
 
 
 def reprice(path: Path, prices: PriceTable) -> Repricing:
+    """Returns the bundle's figures at other prices.
+
+    Raises CheckFailedError if it is not valid, and InputError if it cannot be repriced.
+    """
     verification = verify(path)
     if not verification.valid:
         raise CheckFailedError(f"{path} is not valid.", errors(verification.findings))

@@ -4,7 +4,7 @@ import math
 import os
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -32,9 +32,6 @@ from citizen_bot.core.prices import TOKEN_CLASSES
 from citizen_bot.judging.judgments import read_judge_records
 from citizen_bot.judging.review import accepted_answers, review_judge
 from citizen_bot.judging.verification import CHECKS as JUDGE_CHECKS
-from citizen_bot.qualification.results import campaign_report, result_of
-from citizen_bot.qualification.verification import case_of, qualification_checks
-from citizen_bot.qualification.wording import qualification_non_claims
 from citizen_bot.report.model import (
     REPORT_DIFFERS,
     VERDICT_CLAIMS,
@@ -47,10 +44,11 @@ from citizen_bot.report.model import (
     Verification,
 )
 from citizen_bot.report.wording.result import bundle_report
-from citizen_bot.rules.analysis import without_verdicts
 from citizen_bot.rules.decide import JudgeOutcomes, decide
 from citizen_bot.rules.model import Analysis
 from citizen_bot.rules.non_claims import non_claims
+from citizen_bot.rules.registry import rule_named
+from citizen_bot.rules.verdicts import without_verdicts
 from citizen_bot.verifier import (
     item01_plan,
     item02_tasks,
@@ -64,7 +62,16 @@ from citizen_bot.verifier import (
     item11_field,
     item12_non_claims,
 )
-from citizen_bot.verifier.checks import UNCHECKED, CheckDefinition, Note, broken, check_of, item_of
+from citizen_bot.verifier.checks import (
+    UNCHECKED,
+    CheckDefinition,
+    ChecksByItem,
+    Note,
+    VerifiesOwnResult,
+    broken,
+    check_of,
+    item_of,
+)
 from citizen_bot.verifier.evidence import (
     Evidence,
     Published,
@@ -92,7 +99,7 @@ TITLES = {
     11: "Field checks",
     12: "What we do not claim",
 }
-CHECKS: Mapping[int, Sequence[CheckDefinition]] = {
+CHECKS: ChecksByItem = {
     1: item01_plan.CHECKS,
     2: item02_tasks.CHECKS,
     3: item03_pins.CHECKS,
@@ -145,9 +152,11 @@ def verify(path: str | os.PathLike[str]) -> Verification:
 def derive_verification(
     evidence: Evidence, notes: Notes, faults: Sequence[Finding] = ()
 ) -> Verification:
-    """All that follows from the evidence. `hide_results_if_invalid` makes it fit to be shown."""
+    """Returns all that follows from the evidence. Show it only after `hide_results_if_invalid`."""
     bundle, analysis = evidence.bundle, evidence.analysis
-    items = tuple(_item(number, rules, notes) for number, rules in _checks_for(bundle).items())
+    items = tuple(
+        _item(number, definitions, notes) for number, definitions in _checks_for(bundle).items()
+    )
     withheld = _withheld_by(items, bundle.authorization.exploratory)
     if analysis:
         analysis = without_verdicts(analysis, withheld[0]) if withheld else analysis
@@ -173,7 +182,7 @@ def derive_verification(
 
 
 def hide_results_if_invalid(verification: Verification) -> Verification:
-    """A bundle that is not valid shows its faults, and nothing that could be taken for a result."""
+    """Returns a valid verification as it is, and any other with its faults and no results."""
     if verification.valid:
         return verification
     kept = ("name", "digest", "valid", "exploratory", "integrity", "items", "run")
@@ -184,7 +193,7 @@ def hide_results_if_invalid(verification: Verification) -> Verification:
 def with_confirmation(
     verification: Verification, confirmed: Sequence[str], findings: Sequence[Finding]
 ) -> Verification:
-    """Adds to item 1 what GitHub answers now. Where it disagrees, the bundle is not valid."""
+    """Returns it with GitHub's present answer in item 1, and not valid if GitHub disagrees."""
     first, denied = verification.items[0], tuple(errors(findings))
     check = Check(
         rule="online",
@@ -204,16 +213,23 @@ def with_confirmation(
 
 
 def examine_bundle(bundle: Bundle) -> tuple[Evidence, Notes]:
+    """Returns what derives from the records, and the notes of every check that reads only that."""
     evidence, notes = Evidence(bundle), Notes(list)
     for_trials = [(rule.examine, notes[rule]) for rule in _checks_on(bundle, RecordedTrial)]
+    own = _own_result(bundle)
     for trial in _trials(evidence):
         for check, found in for_trials:
             found += check(trial)
-        _keep(trial, evidence)
+        _collect_trial(trial, evidence)
+        if own:
+            own.read_trial(trial, evidence)
     if file := read_judge_records(bundle, evidence.rows):
         evidence.judge_records, evidence.judging = file, review_judge(file, bundle)
     if not evidence.strays and not design_faults(bundle.document):
-        _analyse(evidence)
+        if own:
+            own.derive_result(evidence)
+        else:
+            evidence.analysis = decide(bundle.plan, bundle.tasks, evidence.rows, _judged(evidence))
     for rule in _checks_on(bundle, Evidence):
         notes[rule] += rule.examine(evidence)
     return evidence, notes
@@ -241,13 +257,13 @@ def _verify_items(path: str | os.PathLike[str]) -> Verification:
 
 
 def _non_claims(evidence: Evidence, analysis: Analysis | None) -> tuple[str, ...]:
-    if evidence.qualification:
-        return tuple(qualification_non_claims(evidence.plan, evidence.qualification))
+    if own := _own_result(evidence.bundle):
+        return tuple(own.result_non_claims(evidence))
     return tuple(non_claims(evidence.plan, evidence.bundle.tasks, analysis)) if analysis else ()
 
 
-def _item(number: int, rules: Sequence[CheckDefinition], notes: Notes) -> Item:
-    checks = {rule: rule.outcome(notes[rule]) for rule in rules}
+def _item(number: int, definitions: Sequence[CheckDefinition], notes: Notes) -> Item:
+    checks = {rule: rule.outcome(notes[rule]) for rule in definitions}
     raw = {check.status for rule, check in checks.items() if rule.subject is not Published}
     if raw == {"not-applicable"}:  # Then nothing of it is published, unless by a forger.
         checks = {r: c for r, c in checks.items() if r.subject is not Published or c.findings}
@@ -283,7 +299,7 @@ def _unreadable(folder: Path, faults: Sequence[Finding]) -> Verification:
 
 def _checks_on(bundle: Bundle, subject: type) -> list[CheckDefinition]:
     items = _checks_for(bundle).values()
-    return [rule for rules in items for rule in rules if rule.subject is subject]
+    return [rule for definitions in items for rule in definitions if rule.subject is subject]
 
 
 def _trials(evidence: Evidence) -> Iterator[RecordedTrial]:
@@ -299,12 +315,9 @@ def _trials(evidence: Evidence) -> Iterator[RecordedTrial]:
             evidence.unpriced[name] = error.message
 
 
-def _keep(trial: RecordedTrial, evidence: Evidence) -> None:
+def _collect_trial(trial: RecordedTrial, evidence: Evidence) -> None:
     """The little that later checks need of a record."""
     evidence.rows.append(trial.row)
-    if evidence.plan.selector and (case := case_of(trial)):
-        result = result_of(trial.record, trial.row, case, evidence.plan)
-        evidence.attempts[result.task_id, result.arm] = result
     evidence.tally.add(trial.record)
     evidence.starts[trial.position] = trial.record.start
     for reply in trial.record.all(Reply):
@@ -312,16 +325,9 @@ def _keep(trial: RecordedTrial, evidence: Evidence) -> None:
             evidence.response_ids.setdefault(reply.response_id, []).append(trial.position)
 
 
-def _analyse(evidence: Evidence) -> None:
-    bundle, plan = evidence.bundle, evidence.plan
-    if plan.rule != "qualification":
-        evidence.analysis = decide(plan, bundle.tasks, evidence.rows, _judged(evidence))
-    elif plan.selector:
-        cases = [task.case for task in bundle.tasks.tasks if task.case]
-        exploratory = bundle.authorization.exploratory
-        evidence.qualification = campaign_report(
-            bundle.document, cases, evidence.attempts, exploratory
-        )
+def _own_result(bundle: Bundle) -> VerifiesOwnResult | None:
+    rule = rule_named(bundle.plan.rule)
+    return rule if isinstance(rule, VerifiesOwnResult) else None
 
 
 def _judged(evidence: Evidence) -> JudgeOutcomes | None:
@@ -332,23 +338,22 @@ def _judged(evidence: Evidence) -> JudgeOutcomes | None:
     )
 
 
-def _checks_for(bundle: Bundle) -> Mapping[int, Sequence[CheckDefinition]]:
+def _checks_for(bundle: Bundle) -> ChecksByItem:
     """Returns each item's checks, as the bundle's format and its plan's rule have them."""
     checks = _format_1_checks() if bundle.format == 1 else CHECKS
-    return (
-        qualification_checks(checks, bundle.plan) if bundle.plan.rule == "qualification" else checks
-    )
+    own = _own_result(bundle)
+    return own.item_checks(checks, bundle.plan) if own else checks
 
 
 @cache
-def _format_1_checks() -> Mapping[int, Sequence[CheckDefinition]]:
+def _format_1_checks() -> ChecksByItem:
     return {
         number: [
             rule._replace(statement=_FORMAT_1_STATEMENTS.get(rule.slug, rule.statement))
-            for rule in rules
+            for rule in definitions
             if rule.slug not in _SINCE_FORMAT_2
         ]
-        for number, rules in CHECKS.items()
+        for number, definitions in CHECKS.items()
     }
 
 

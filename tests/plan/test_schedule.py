@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from citizen_bot.core.errors import InputError
 from citizen_bot.plan.document import parse_plan
-from citizen_bot.plan.schedule import assign_shards, schedule, shard_of, stage_of
+from citizen_bot.plan.schedule import assign_shards, shard_of, stage_of
+from citizen_bot.rules.schedule import schedule
 from tests.support.plans import plan_text
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from citizen_bot.core.page import Origin
 from citizen_bot.plan_checks.review import review_plan
 from citizen_bot.report.comments import bundle_comment, fit, plan_comment
 from citizen_bot.report.html import html_report
-from citizen_bot.report.page import Origin
 from citizen_bot.verifier.verify import verify
 from tests.support.qualification import MadeUpQualification, saving, write_plan
 from tests.support.snapshots import assert_snapshot

@@ -4,10 +4,10 @@ from datetime import timedelta
 import pytest
 
 from citizen_bot.core.findings import Finding
+from citizen_bot.core.page import Origin
 from citizen_bot.plan_checks.review import review_plan
 from citizen_bot.report.comments import bundle_comment, findings_comment, fit, plan_comment
 from citizen_bot.report.model import LoggedDeviation
-from citizen_bot.report.page import Origin
 from citizen_bot.rules.model import TaskTable
 from citizen_bot.verifier.verify import verify
 from tests.support.judging import JudgedRun, labelled

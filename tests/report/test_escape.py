@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from citizen_bot.core.findings import Finding
+from citizen_bot.core.page import Bullets, Headline, Page, Paragraph, Table, link, prose, say
 from citizen_bot.report.escape import one_line, terminal_safe
 from citizen_bot.report.markdown import to_markdown
-from citizen_bot.report.page import Bullets, Headline, Page, Paragraph, Table, link, prose, say
 from citizen_bot.report.terminal import show, show_findings
 
 PIECES = [

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from citizen_bot.report import numbers
+from citizen_bot.core import numbers
+from citizen_bot.core.page import Chart, Gauge
 from citizen_bot.report.charts import text_chart
-from citizen_bot.report.page import Chart, Gauge
 from citizen_bot.report.wording.verdict import DIFFERENCE, RATIO, format_interval, level
 from citizen_bot.rules.model import Interval
 

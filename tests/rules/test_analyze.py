@@ -84,9 +84,7 @@ def test_the_simulations_decide_as_the_analysis_does(seed, ratio, difference):
     family = FAMILIES["easy"].with_difference(difference)
     rows = mappings_of(drawn(family, ratio, 40, 5, random.Random(seed)))
     evidence = (
-        ColumnReader(to_columns(rows))
-        .trials()
-        .evidence(contrast_weights("bare", "candidate"), 0.125)
+        ColumnReader(to_columns(rows)).trials().fit(contrast_weights("bare", "candidate"), 0.125)
     )
     verdict = analyze(rows).verdict
     assert evidence.supported() == (verdict == "supported")

@@ -5,8 +5,9 @@ import pytest
 from benchmarks.populations import FAMILIES
 from citizen_bot.core.errors import InputError
 from citizen_bot.plan_checks.design import design_findings
-from citizen_bot.plan_checks.power import power_findings, suggest_looks
+from citizen_bot.plan_checks.power import power_findings
 from citizen_bot.rules.analyze import analyze
+from citizen_bot.rules.cost_of_pass import suggest_looks
 from citizen_bot.rules.power import plan_power, population_of
 from tests.support.campaigns import (
     TWO_BY_TWO,

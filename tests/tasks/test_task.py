@@ -7,8 +7,9 @@ from citizen_bot.core.errors import CheckFailedError
 from citizen_bot.core.git import git
 from citizen_bot.plan.document import parse_plan
 from citizen_bot.plan.model import Limits
+from citizen_bot.rules.schedule import task_manifest
 from citizen_bot.tasks.limits import limits_for
-from citizen_bot.tasks.manifest import TaskManifest, manifest_digest, task_manifest
+from citizen_bot.tasks.manifest import TaskManifest, manifest_digest
 from citizen_bot.tasks.task import load_tasks, read_task
 from tests.support.plans import LFS_POINTER, plan_text, write_task
 

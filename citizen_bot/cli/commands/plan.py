@@ -10,6 +10,7 @@ from citizen_bot.cli import options
 from citizen_bot.cli.options import Json, PlanPath
 from citizen_bot.core.errors import InputError
 from citizen_bot.plan.agent_names import AGENT_NAMES, DEFAULT_AGENT
+from citizen_bot.plan.rule_names import DEFAULT_RULE, RULE_NAMES
 
 app = typer.Typer()
 plan = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -23,8 +24,8 @@ def new(
         str, typer.Option(help=f"{', '.join(AGENT_NAMES[:-1])} or {AGENT_NAMES[-1]}.")
     ] = DEFAULT_AGENT,
     rule: Annotated[
-        str, typer.Option(help="cost-of-pass, pilot, threshold or qualification.")
-    ] = "cost-of-pass",
+        str, typer.Option(help=f"{', '.join(RULE_NAMES[:-1])} or {RULE_NAMES[-1]}.")
+    ] = DEFAULT_RULE,
     model: Annotated[str | None, typer.Option(help="The exact model ID.")] = None,
     tasks: Annotated[str | None, typer.Option(help="The folder of tasks, from the top.")] = None,
 ) -> None:
@@ -34,11 +35,12 @@ def new(
     from citizen_bot.drafting.draft import write_draft
     from citizen_bot.drafting.starter_task import write_starter_task
     from citizen_bot.plan.document import repository_root
+    from citizen_bot.rules.registry import rule_named
 
     root = repository_root(Path("plan.md"))
     path = relpath(write_draft(root, name, agent=agent, rule=rule, model=model, tasks=tasks))
     print(f"Wrote {path}")
-    if not (tasks or rule.lower() == "qualification" or (root / "tasks").exists()):
+    if rule_named(rule.lower()).uses_task_folders and not (tasks or (root / "tasks").exists()):
         write_starter_task(root / "tasks" / "median")
         print(f"Wrote a starter task, {relpath(root / 'tasks' / 'median')}")
     print("Check the treatment under `components` and fill in each TODO. Then run:\n")
@@ -125,7 +127,7 @@ def power(
     from citizen_bot.report.escape import terminal_safe
     from citizen_bot.report.terminal import show_power
     from citizen_bot.rules.imported import import_notes, size_plan
-    from citizen_bot.tasks.manifest import task_manifest
+    from citizen_bot.rules.schedule import task_manifest
 
     if not pilot and (control or treatment or column or prices or score):
         raise InputError("Those options describe a pilot's results. Give them with --pilot.")

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from citizen_bot.bundle.environment import Environment, RecordedDownload
 from citizen_bot.bundle.index import AUDIT
-from citizen_bot.report import numbers
+from citizen_bot.core import numbers
+from citizen_bot.core.page import Block, Fold, Footnote, Table, Text, non_empty, say
 from citizen_bot.report.model import RunSummary
-from citizen_bot.report.page import Block, Fold, Footnote, Table, Text, non_empty, say
 
 ROWS_IN_MARKDOWN = 100
 ROWS_IN_HTML = 5000

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from citizen_bot.report import numbers
-from citizen_bot.report.model import RunSummary
-from citizen_bot.report.page import (
+from citizen_bot.core import numbers
+from citizen_bot.core.page import (
     Block,
     Chart,
     Fold,
@@ -22,13 +21,13 @@ from citizen_bot.report.page import (
     say,
     status,
 )
+from citizen_bot.report.model import RunSummary
 from citizen_bot.report.wording.verdict import (
     DIFFERENCE,
     ESTIMANDS,
     RATE,
     RATIO,
     Style,
-    counted,
     describe_interval,
     format_interval,
     level,
@@ -43,6 +42,7 @@ from citizen_bot.rules.model import (
     SampleRatio,
     TaskCell,
 )
+from citizen_bot.rules.registry import rule_named
 
 RATIO_NAME = "Cost-of-Pass ratio"
 DIFFERENCE_NAME = "Pass-rate difference"
@@ -59,12 +59,13 @@ GUARDRAILS: dict[str, str] = {
 
 
 def label(analysis: Analysis) -> str:
-    """The estimand of the headline figures (item 10)."""
+    """Returns the estimand of the headline figures (item 10)."""
     estimand = ESTIMANDS[analysis.ratio.estimand]
     return f"{estimand}, exploratory" if analysis.exploratory else estimand
 
 
 def decision(analysis: Analysis) -> list[Block]:
+    """Returns the table and chart of the rule's conditions, or only estimates if it has none."""
     deciding = [_deciding(analysis, condition) for condition in analysis.conditions]
     if not deciding:
         return estimates(analysis)
@@ -92,7 +93,7 @@ def decision(analysis: Analysis) -> list[Block]:
 
 
 def estimates(analysis: Analysis) -> list[Block]:
-    """Where no rule is applied."""
+    """Returns the table of the ratio and the difference, with no condition on either."""
     if analysis.control is None or analysis.treatment is None:
         return []
     figures = {
@@ -108,6 +109,7 @@ def estimates(analysis: Analysis) -> list[Block]:
 
 
 def arms(analysis: Analysis) -> Table:
+    """Returns the table of each arm's passes and costs."""
     places = numbers.usd_places(a.cost_low_usd / (a.attempts or 1) for a in analysis.arms.values())
     rows = [
         [
@@ -124,7 +126,7 @@ def arms(analysis: Analysis) -> Table:
 
 
 def spread(analysis: Analysis) -> Fold:
-    """Item 5's descriptive figures."""
+    """Returns each arm's pass rate, clustering and total cost (item 5)."""
     rows = [
         [
             say("`{}`", name),
@@ -146,6 +148,7 @@ def spread(analysis: Analysis) -> Fold:
 
 
 def per_task(analysis: Analysis) -> Table:
+    """Returns the table of each task's passes and mean cost in each arm."""
     columns = [say(kind, arm) for arm in analysis.arms for kind in ("`{}` passed", "cost")]
     means = (arm.cost_low_usd / (arm.attempts or 1) for arm in analysis.arms.values())
     places = numbers.usd_places(means, digits=3)
@@ -157,6 +160,7 @@ def per_task(analysis: Analysis) -> Table:
 
 
 def guardrail_blocks(analysis: Analysis, run: RunSummary | None) -> list[Block]:
+    """Returns the sample ratio and, for a run, its guardrails and how its attempts ended."""
     passed = sum(not guardrail.met for guardrail in analysis.guardrails)
     summary = f"Guardrails: {f'{passed} exceeded' if passed else 'all within their ceilings'}"
     sample = _sample_ratio(analysis.sample_ratio)
@@ -176,12 +180,8 @@ class _Deciding(NamedTuple):
 
 
 def _deciding(analysis: Analysis, condition: Condition) -> _Deciding:
-    if analysis.threshold:
-        registered = analysis.threshold.registered
-        style = RATE if registered.is_rate else RATE._replace(places=0)
-        return _Deciding(
-            say("The {}", counted(registered)), analysis.threshold.value, style, condition
-        )
+    if own := rule_named(analysis.rule).own_figure(analysis):
+        return _Deciding(own.name, own.interval, RATE._replace(places=own.places), condition)
     if condition.figure == "long-ratio":
         pair = (analysis.control, analysis.treatment, "long")
         long = [c.ratio for c in analysis.comparisons if (c.control, c.treatment, c.subset) == pair]

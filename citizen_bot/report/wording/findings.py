@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from citizen_bot.core.findings import Finding
-from citizen_bot.report.page import (
+from citizen_bot.core.page import (
     Block,
     Origin,
     Table,
@@ -19,6 +19,7 @@ from citizen_bot.report.page import (
 
 
 def findings_table(findings: Iterable[Finding], origin: Origin | None) -> list[Block]:
+    """Returns the table of findings, errors first, or nothing if there are none."""
     rows = [
         [_where(finding, origin), _found(finding), prose(finding.fix)]
         for finding in errors_first(findings)
@@ -27,7 +28,7 @@ def findings_table(findings: Iterable[Finding], origin: Origin | None) -> list[B
 
 
 def findings_under(folder: str, findings: Iterable[Finding]) -> list[Finding]:
-    """A bundle's findings name files within it."""
+    """Returns a bundle's findings, with its folder put before the name of each file."""
     return [
         finding.model_copy(update={"file": str(PurePosixPath(folder, finding.file or ""))})
         for finding in findings
@@ -35,6 +36,7 @@ def findings_under(folder: str, findings: Iterable[Finding]) -> list[Finding]:
 
 
 def errors_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Returns the errors and then the warnings, each in the order given."""
     return sorted(findings, key=lambda finding: finding.severity != "error")
 
 

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from citizen_bot.core import numbers
 from citizen_bot.core.findings import Finding, errors
-from citizen_bot.plan.model import Comparison, Plan, Reward
-from citizen_bot.qualification import wording
-from citizen_bot.report import numbers
-from citizen_bot.report.page import (
+from citizen_bot.core.page import (
     Block,
     Bullets,
     Fold,
@@ -25,17 +23,19 @@ from citizen_bot.report.page import (
     say,
     section,
 )
+from citizen_bot.plan.model import Comparison, Plan, Reward
 from citizen_bot.report.wording import provenance
 from citizen_bot.report.wording.figures import GUARDRAILS
-from citizen_bot.report.wording.secondary_comparisons import METRICS, as_yaml
-from citizen_bot.report.wording.verdict import bound, counted
-from citizen_bot.rules.model import Design, PowerAnalysis
+from citizen_bot.report.wording.secondary_comparisons import METRICS
+from citizen_bot.rules.model import Design, PowerAnalysis, as_yaml
+from citizen_bot.rules.registry import rule_named
 
 if TYPE_CHECKING:
     from citizen_bot.plan_checks.review import PlanReview, Size
 
 
 def headline(review: PlanReview, findings: Sequence[Finding]) -> Headline:
+    """Returns the heading that says whether the plan can be registered."""
     if failed := errors(findings):
         fixes = numbers.count(len(failed), "fix", "fixes")
         when = "" if review.deviations else " before it can be registered"
@@ -46,6 +46,7 @@ def headline(review: PlanReview, findings: Sequence[Finding]) -> Headline:
 
 
 def plan_blocks(review: PlanReview, findings: Sequence[Finding]) -> list[Block]:
+    """Returns what merging commits the author to, the details, and the next step."""
     blocks: list[Block] = []
     if plan := review.plan:
         commitments = Bullets(list(_commitments(review, plan)), essential=True)
@@ -66,6 +67,7 @@ def plan_blocks(review: PlanReview, findings: Sequence[Finding]) -> list[Block]:
 
 
 def power_page(power: PowerAnalysis) -> Page:
+    """Returns the page of `plan power`."""
     enough = power.planned.power >= power.required
     verdict = "reaches" if enough else "is short of"
     headline = (
@@ -76,7 +78,8 @@ def power_page(power: PowerAnalysis) -> Page:
 
 
 def _commitments(review: PlanReview, plan: Plan) -> Iterator[Text]:
-    yield from _rule(plan)
+    rule = rule_named(plan.rule)
+    yield from rule.commitments(plan)
     if plan.tasks.reward != Reward():
         yield say("**A pass:** {}.", provenance.passing(plan.tasks.reward))
     yield from _design(plan)
@@ -84,29 +87,11 @@ def _commitments(review: PlanReview, plan: Plan) -> Iterator[Text]:
         yield from _size(review.size, plan)
     if review.power:
         yield from _power_lines(review.power)
-    if plan.selector:  # Its gates allow no error at all.
+    if not rule.has_guardrails:
         return
     ceilings = plan.guardrails.model_dump(exclude_none=True)
     limits = (f"{GUARDRAILS[name]} {numbers.exact(value)}" for name, value in ceilings.items())
     yield say("**Guardrails:** no verdict if any arm is above a ceiling: {}.", ", ".join(limits))
-
-
-def _rule(plan: Plan) -> Iterator[Text]:
-    if plan.rule == "pilot":
-        yield say("**Rule:** a pilot. It estimates variances and can back no claim.")
-    elif plan.rule == "qualification" and plan.selector:
-        yield from wording.commitments(plan.selector)
-    elif plan.rule == "threshold" and (threshold := plan.threshold):
-        how = ", over the whole of its 95% interval" if threshold.is_rate else ""
-        yield say("**Rule:** the {} is {}{}.", counted(threshold), bound(threshold), how)
-    elif plan.rule == "cost-of-pass":
-        yield say(
-            "**Rule:** for {} against {}, the 95% Cost-of-Pass ratio interval is wholly below 1, "
-            "**and** the pass-rate difference's lower bound is above {}.",
-            names(plan.arms_with("treatment")[:1]) or "the treatment",
-            names(plan.arms_with("control")[:1]) or "the control",
-            numbers.exact(-plan.margin),
-        )
 
 
 def _design(plan: Plan) -> Iterator[Text]:
@@ -151,7 +136,7 @@ def _size(size: Size, plan: Plan) -> Iterator[Text]:
     yield say(
         "**Size:** {}{} × {} × {} ({}) = {}.",
         numbers.count(size.tasks, "task"),
-        "" if plan.selector else f" ({size.long_tasks} long{excluded})",
+        f" ({size.long_tasks} long{excluded})" if rule_named(plan.rule).uses_task_folders else "",
         numbers.count(size.trials_per_task, "trial"),
         numbers.count(size.arms, "arm"),
         names(plan.arms),

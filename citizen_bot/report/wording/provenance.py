@@ -4,21 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from citizen_bot.bundle.run import CampaignStart
-from citizen_bot.core.prices import TOKEN_CLASSES
-from citizen_bot.plan.document import Deviation
-from citizen_bot.plan.model import Plan, Reward, TaskSet
-from citizen_bot.providers.model import ModelSpec
-from citizen_bot.report import numbers
-from citizen_bot.report.model import (
-    Basis,
-    ClaimKind,
-    Item,
-    LoggedDeviation,
-    RunSummary,
-    Status,
-    Verification,
-)
-from citizen_bot.report.page import (
+from citizen_bot.core import numbers
+from citizen_bot.core.page import (
     Block,
     Bullets,
     Fold,
@@ -36,6 +23,20 @@ from citizen_bot.report.page import (
     section,
     status,
 )
+from citizen_bot.core.prices import TOKEN_CLASSES
+from citizen_bot.plan.document import Deviation
+from citizen_bot.plan.model import Plan, Reward, TaskSet
+from citizen_bot.providers.model import ModelSpec
+from citizen_bot.report.model import (
+    Basis,
+    ClaimKind,
+    Item,
+    LoggedDeviation,
+    RunSummary,
+    Status,
+    Verification,
+)
+from citizen_bot.rules.registry import rule_named
 
 STATUSES: dict[Status, tuple[Tone, str]] = {
     "verified": ("good", "verified"),
@@ -80,6 +81,7 @@ TOKEN_NAMES = dict(
 
 
 def evidence_line(verification: Verification, origin: Origin | None) -> Paragraph:
+    """Returns one line on the items, the plan's merge, and the numbers of trials and starts."""
     parts = [say("Items: **{}**", _tally(verification))]
     if run := verification.run:
         trials = numbers.count(run.planned, "trial")
@@ -95,7 +97,7 @@ def evidence_line(verification: Verification, origin: Origin | None) -> Paragrap
 
 
 def stops(run: RunSummary) -> list[str]:
-    """Why a partial run ended."""
+    """Returns why a partial run ended."""
     if not run.partial:
         return []
     shards = len(run.starts[-1].budgets_usd)
@@ -115,7 +117,7 @@ def stops(run: RunSummary) -> list[str]:
 
 
 def starts(run: RunSummary) -> list[Block]:
-    """Every start, whenever there was more than the one that the evidence line counts."""
+    """Returns the list of the campaign's starts, or nothing if there was only one."""
     if len(run.starts) < 2:
         return []
     lines = ["; ".join(_start(start)) + "." for start in run.starts]
@@ -123,34 +125,38 @@ def starts(run: RunSummary) -> list[Block]:
 
 
 def deviations(logged: Iterable[Deviation | LoggedDeviation]) -> list[Block]:
+    """Returns the section on deviations from the plan, or nothing if there were none."""
     entries = [say("{}: {}", entry.date, prose(entry.text)) for entry in logged]
     return section("Deviations from the plan", Bullets(entries, essential=True))
 
 
 def is_expected_miss(verification: Verification, item: Item) -> bool:
-    """An exploratory run misses item 1 by its nature."""
+    """Returns whether this is an exploratory run's miss of item 1, which every such run has."""
     return verification.exploratory and item.number == 1 and item.status == "missed"
 
 
 def missed(verification: Verification) -> list[Item]:
+    """Returns the items that the run missed, other than as expected."""
     items = (item for item in verification.items if item.status == "missed")
     return [item for item in items if not is_expected_miss(verification, item)]
 
 
 def shortfall(item: Item) -> Text:
-    """A missed item, with the claims that it removes."""
+    """Returns a missed item, with the claims that it removes."""
     claims = " or ".join(_CLAIMS[claim] for claim in item.removes)
     removal = f" It removes any claim about {claims}." if claims else ""
     return say("{} item {}, {}.{}", status("bad", "Missed:"), item.number, item.title, removal)
 
 
 def twelve_items(verification: Verification, *, brief: bool) -> Fold:
+    """Returns the table of the twelve items."""
     columns = ["No.", "Item", "Status", "How it is known", *([] if brief else ["Found"])]
     table = Table(columns, [item_cells(item)[: len(columns)] for item in verification.items], "r")
     return Fold(f"The twelve items: {_tally(verification)}", [table, KEY], unfold=True)
 
 
 def item_cells(item: Item) -> list[Text]:
+    """Returns an item's row in that table."""
     return [
         str(item.number),
         item.title,
@@ -162,6 +168,7 @@ def item_cells(item: Item) -> list[Text]:
 
 
 def checks(item: Item) -> Table:
+    """Returns the table of an item's checks."""
     rows = [
         [
             prose(f"{check.statement} ({check.reason})" if check.reason else check.statement),
@@ -174,6 +181,7 @@ def checks(item: Item) -> Table:
 
 
 def pinned_inputs(plan: Plan, *more: list[Text]) -> Table:
+    """Returns the table of what the plan pins, with any further rows."""
     return Table(["Pinned", "To"], [*_pinned(plan), *more])
 
 
@@ -184,6 +192,7 @@ def passing(reward: Reward) -> Text:
 
 
 def other_addresses(plan: Plan) -> list[str]:
+    """Returns a sentence for each model that was not served from its vendor's own address."""
     specs = [plan.model, *(part.model for part in (plan.judge, plan.selector) if part)]
     return [
         f"`{spec.id}` was served from `{spec.api}`, which is not its vendor's own address."
@@ -193,6 +202,7 @@ def other_addresses(plan: Plan) -> list[str]:
 
 
 def spend_table(run: RunSummary) -> Table:
+    """Returns the table of each arm's cost by class of token."""
     places = numbers.usd_places((sum(costs.values()) for costs in run.cost_by_class.values()), 3)
     rows = [
         [
@@ -208,11 +218,13 @@ def spend_table(run: RunSummary) -> Table:
 
 
 def reproduction(run: RunSummary) -> list[Block]:
+    """Returns the section with the commands and pinned inputs that reproduce the run."""
     commands = [
         say("Run the whole schedule again: `{}`", run.commands.rerun),
         say("Derive every figure again, with no model call: `{}`", run.commands.rederive),
     ]
-    dates: list[list[Text]] = [] if run.plan.selector else [["Task dates", _ages(run)]]
+    is_dated = rule_named(run.plan.rule).uses_task_folders
+    dates: list[list[Text]] = [["Task dates", _ages(run)]] if is_dated else []
     return section("Reproducing it", Bullets(commands), pinned_inputs(run.plan, *dates))
 
 

@@ -1,15 +1,11 @@
 """The page of an analysis, the page of a verified bundle, and a bundle's report.md."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from citizen_bot.core import numbers
 from citizen_bot.core.findings import Finding, errors
-from citizen_bot.judging.wording import judge_blocks
-from citizen_bot.qualification import wording
-from citizen_bot.report import numbers
-from citizen_bot.report.markdown import to_markdown
-from citizen_bot.report.model import VERDICT_CLAIMS, Item, Verification
-from citizen_bot.report.page import (
+from citizen_bot.core.page import (
     Block,
     Bullets,
     Fold,
@@ -25,6 +21,9 @@ from citizen_bot.report.page import (
     section,
     status,
 )
+from citizen_bot.judging.wording import judge_blocks
+from citizen_bot.report.markdown import to_markdown
+from citizen_bot.report.model import VERDICT_CLAIMS, Item, Verification
 from citizen_bot.report.wording import figures, provenance
 from citizen_bot.report.wording.environment import ROWS_IN_MARKDOWN, environment
 from citizen_bot.report.wording.figures import guardrail_blocks
@@ -32,6 +31,7 @@ from citizen_bot.report.wording.findings import findings_table
 from citizen_bot.report.wording.secondary_comparisons import secondary_comparisons
 from citizen_bot.report.wording.verdict import EXPLORATORY, conclusion, no_verdict
 from citizen_bot.rules.model import Analysis, NoteKind
+from citizen_bot.rules.registry import rule_named
 
 if TYPE_CHECKING:
     from citizen_bot.report.model import Repricing
@@ -45,8 +45,25 @@ LEFT_TO_THE_REVIEWER = Paragraph(
 )
 
 
+@runtime_checkable
+class ShowsOwnResult(Protocol):
+    """A decision rule whose result is not an `Analysis`. The result may be absent."""
+
+    def result_headline(self, verification: Verification) -> Headline | None:
+        """Returns the heading of a result that no missed item removes."""
+
+    def result_blocks(self, verification: Verification) -> list[Block]:
+        """Returns the tables that decide the result."""
+
+    def result_per_task(self, verification: Verification) -> Table | None:
+        """Returns the table with a row for each task."""
+
+    def result_details(self, verification: Verification) -> list[Block]:
+        """Returns the detail that is folded away."""
+
+
 def analysis_page(analysis: Analysis) -> Page:
-    """For results that were made elsewhere."""
+    """Returns the page for results that were made elsewhere."""
     blocks = [
         _had_it_been_registered(conclusion(analysis))
         if analysis.treatment
@@ -62,6 +79,7 @@ def analysis_page(analysis: Analysis) -> Page:
 
 
 def repricing_page(repricing: "Repricing") -> Page:
+    """Returns the page of a run's figures at other prices."""
     original, repriced = repricing.original, repricing.repriced
     prices = say(
         "The tokens of `{}` at prices read on {} from {}. No row changes and nothing is decided.",
@@ -79,7 +97,7 @@ def repricing_page(repricing: "Repricing") -> Page:
 
 
 def headline(verification: Verification, findings: Sequence[Finding] = ()) -> Headline:
-    """`findings` are those from outside the bundle, such as from the ledger."""
+    """Returns a bundle's heading. `findings` come from outside it, such as from the ledger."""
     if not verification.valid:
         return Headline("bad", "No verdict: the bundle does not verify")
     if failed := errors(findings):
@@ -90,7 +108,7 @@ def headline(verification: Verification, findings: Sequence[Finding] = ()) -> He
 def verdict_context(
     verification: Verification, origin: Origin | None, findings: Sequence[Finding] = ()
 ) -> list[Block]:
-    """What a reader must know beside the verdict."""
+    """Returns what a reader must know beside the verdict."""
     analysis, run = verification.analysis, verification.run
     # A valid bundle's missed items are listed by themselves.
     notes = _notes(analysis) if analysis else () if verification.valid else verification.withheld
@@ -104,7 +122,7 @@ def verdict_context(
 
 
 def listed_findings(verification: Verification) -> list[Finding]:
-    """The bundle's findings, less the one that an exploratory heading already states."""
+    """Returns the bundle's findings, less the one that an exploratory heading already states."""
     return [
         finding
         for item in (verification.integrity, *verification.items)
@@ -114,21 +132,23 @@ def listed_findings(verification: Verification) -> list[Finding]:
 
 
 def results(verification: Verification) -> list[Block]:
-    if verification.qualification:
-        return wording.results(verification.qualification, withheld=bool(verification.withheld))
+    """Returns the tables that decide the result."""
+    if own := _own_result(verification):
+        return own.result_blocks(verification)
     if (analysis := verification.analysis) is None:
         return []
     return [*figures.decision(analysis), figures.arms(analysis)]
 
 
 def per_task(verification: Verification) -> Table | None:
-    if verification.qualification:
-        return wording.per_task(verification.qualification)
+    """Returns the table with a row for each task, or None if there is no result."""
+    if own := _own_result(verification):
+        return own.result_per_task(verification)
     return figures.per_task(verification.analysis) if verification.analysis else None
 
 
 def caveats(verification: Verification) -> list[Block]:
-    """Never folded."""
+    """Returns the starts, deviations and "What we do not claim", which are never folded away."""
     run = verification.run
     claims = Bullets([prose(sentence) for sentence in verification.non_claims], essential=True)
     return [
@@ -138,6 +158,7 @@ def caveats(verification: Verification) -> list[Block]:
 
 
 def secondary_results(verification: Verification) -> list[Block]:
+    """Returns the judge's figures and every comparison but the primary."""
     if (analysis := verification.analysis) is None:
         return []
     is_evidence = not verification.exploratory
@@ -148,8 +169,9 @@ def secondary_results(verification: Verification) -> list[Block]:
 
 
 def diagnostics(verification: Verification, most_rows: int = ROWS_IN_MARKDOWN) -> list[Block]:
-    if verification.qualification:
-        return [wording.details(verification.qualification)]
+    """Returns the details: clustering, guardrails and the trials' environment."""
+    if own := _own_result(verification):
+        return own.result_details(verification)
     if (analysis := verification.analysis) is None:
         return []
     run = verification.run
@@ -158,10 +180,12 @@ def diagnostics(verification: Verification, most_rows: int = ROWS_IN_MARKDOWN) -
 
 
 def question(asked: str) -> Paragraph:
+    """Returns the plan's question as a paragraph, which is empty if it asks none."""
     return Paragraph(say("**Question:** {}", prose(asked)) if asked else "")
 
 
 def bundle_blocks(verification: Verification, *, brief: bool = False) -> list[Block]:
+    """Returns the body that the terminal and report.md share."""
     return [
         *results(verification),
         *secondary_results(verification),
@@ -172,6 +196,7 @@ def bundle_blocks(verification: Verification, *, brief: bool = False) -> list[Bl
 
 
 def bundle_report(verification: Verification) -> str:
+    """Returns the text of a bundle's report.md."""
     run = verification.run
     blocks = non_empty(
         question(run.question if run else ""),
@@ -186,11 +211,17 @@ def bundle_report(verification: Verification) -> str:
     return to_markdown(Page(headline(verification), blocks))
 
 
+def _own_result(verification: Verification) -> ShowsOwnResult | None:
+    rule = rule_named(verification.run.plan.rule) if verification.run else None
+    return rule if isinstance(rule, ShowsOwnResult) else None
+
+
 def _outcome(verification: Verification) -> Headline:
     analysis = verification.analysis
     missed = [item.number for item in provenance.missed(verification) if _costs_verdict(item)]
-    if verification.qualification and not missed:
-        return wording.conclusion(verification.qualification)
+    own = _own_result(verification)
+    if own and not missed and (heading := own.result_headline(verification)):
+        return heading
     if missed or analysis is None:
         partial = verification.run is not None and verification.run.partial
         kinds = [note.kind for note in analysis.withheld] if analysis else _INCOMPLETE * partial

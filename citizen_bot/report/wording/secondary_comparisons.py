@@ -2,9 +2,8 @@
 
 from functools import partial
 
-from citizen_bot.plan.model import Assumptions
-from citizen_bot.report import numbers
-from citizen_bot.report.page import (
+from citizen_bot.core import numbers
+from citizen_bot.core.page import (
     Block,
     Footnote,
     Paragraph,
@@ -26,6 +25,7 @@ from citizen_bot.report.wording.verdict import (
     verdict_status,
 )
 from citizen_bot.rules.model import Analysis, Contrast, Effects, Interval, Look, MechanismEffect
+from citizen_bot.rules.registry import rule_named
 
 METRICS = {
     "cost-of-pass": "Cost-of-Pass",
@@ -37,12 +37,13 @@ _EFFECT_COLUMNS = [DIFFERENCE_NAME, "Cost difference per attempt"]
 
 
 def secondary_comparisons(analysis: Analysis, *, is_evidence: bool) -> list[Block]:
+    """Returns a section for each kind of further figure that the analysis has."""
     return [
         *_comparisons(analysis, is_evidence),
         *_factorial(analysis),
         *_looks(analysis),
         *_mechanisms(analysis),
-        *_pilot(analysis),
+        *rule_named(analysis.rule).own_sections(analysis),
         *_field_checks(analysis),
     ]
 
@@ -164,23 +165,6 @@ def _mechanism_row(effect: MechanismEffect) -> list[Text]:
         return [name, fired, *["no credit"] * 4]
     adherence = _pair(effect.adherence_ratio, effect.adherence_difference)
     return [name, fired, *adherence, *_effects(effect.complier)]
-
-
-def _pilot(analysis: Analysis) -> list[Block]:
-    if (pilot := analysis.pilot) is None:
-        return []
-    estimated = pilot.assumptions
-    advice = say("For the next plan: `{}`", as_yaml(estimated)) if estimated else ""
-    return section(
-        "What the pilot estimates", Paragraph(advice), Paragraph(prose(pilot.reason or ""))
-    )
-
-
-def as_yaml(assumptions: Assumptions) -> str:
-    """One line to paste into a plan's front matter."""
-    values = assumptions.model_dump(exclude_none=True)
-    pairs = (f"{key}: {round(value, 6):.3g}" for key, value in values.items())
-    return f"power: {{{', '.join(pairs)}}}"
 
 
 def _field_checks(analysis: Analysis) -> list[Block]:

@@ -4,18 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from citizen_bot.plan.model import Threshold
-from citizen_bot.report import numbers
-from citizen_bot.report.page import Headline, Text, Tone, joined, names, say, status
-from citizen_bot.rules.model import Analysis, Condition, Estimand, Interval, NoteKind, Verdict
+from citizen_bot.core import numbers
+from citizen_bot.core.page import Headline, Text, say, status
+from citizen_bot.rules.base import VERDICTS
+from citizen_bot.rules.model import Analysis, Estimand, Interval, NoteKind, Verdict
+from citizen_bot.rules.registry import rule_named
 
 EXPLORATORY = Headline("exploratory", "Exploratory: not evidence")
-VERDICTS: dict[Verdict | None, tuple[Tone, str]] = {
-    "supported": ("good", "Supported"),
-    "not-supported": ("neutral", "Not supported"),
-    "inconclusive": ("neutral", "Inconclusive"),
-    None: ("bad", "No verdict"),
-}
 _WITHHELD: dict[NoteKind, str] = {
     "guardrail": "a guardrail was exceeded",
     "incomplete": "the run is incomplete",
@@ -25,15 +20,6 @@ _WITHHELD: dict[NoteKind, str] = {
     "few-tasks": "too few tasks",
     "judge": "the judge does not count",
 }
-_COUNTED = {
-    "pass-rate": "pass rate",
-    "passes": "number of passes",
-    "error-rate": "error rate",
-    "errors": "number of errors",
-    "firing-rate": "firing rate",
-    "firings": "number of firings",
-}
-
 ESTIMANDS: dict[Estimand, str] = {
     "intention-to-treat": "intention to treat",
     "adherence": "adherence",
@@ -43,25 +29,14 @@ ESTIMANDS: dict[Estimand, str] = {
 
 
 def conclusion(analysis: Analysis) -> Headline:
-    """What the rule says of the rows, whether or not they are evidence."""
+    """Returns what the rule says of the rows, whether or not they are evidence."""
     if analysis.withheld:
         return no_verdict(note.kind for note in analysis.withheld)
-    if analysis.rule == "pilot":
-        return Headline("neutral", "Pilot: estimates for sizing a plan, and no claim")
-    if analysis.verdict is None:
-        return Headline("neutral", "Nothing is compared")
-    tone, word = VERDICTS[analysis.verdict]
-    if analysis.without_errors and analysis.without_errors.decides == "verdict":
-        return Headline(tone, f"{word}: the result rests on attempts that ended in an error")
-    if analysis.threshold:
-        return Headline(tone, say("{}: {}", word, _of_threshold(analysis)))
-    pair = [arm for arm in (analysis.control, analysis.treatment) if arm in analysis.arms]
-    if idle := [arm for arm in pair if arm and not analysis.arms[arm].passes]:
-        return Headline("neutral", say("Pass-rate result only: {} passed nothing", names(idle)))
-    return Headline(tone, say("{}: {}", word, _of_comparison(analysis)))
+    return rule_named(analysis.rule).headline(analysis)
 
 
 def no_verdict(kinds: Iterable[NoteKind], missed: Sequence[int] = ()) -> Headline:
+    """Returns the heading that says why there is no verdict."""
     causes = [_WITHHELD.get(kind, kind.replace("-", " ")) for kind in kinds]
     if missed:
         causes.append(f"item{'s' if missed[1:] else ''} {', '.join(map(str, missed))} missed")
@@ -69,20 +44,9 @@ def no_verdict(kinds: Iterable[NoteKind], missed: Sequence[int] = ()) -> Headlin
 
 
 def verdict_status(verdict: Verdict | None) -> Text:
+    """Returns the verdict as a word with its icon."""
     tone, word = VERDICTS[verdict]
     return status(tone, word.lower())
-
-
-def counted(threshold: Threshold) -> Text:
-    """What a threshold bounds, such as "pass rate of `candidate`"."""
-    mechanism = say("`{}` in ", threshold.mechanism) if threshold.mechanism else ""
-    return say("{} of {}`{}`", _COUNTED[threshold.metric], mechanism, threshold.arm)
-
-
-def bound(threshold: Threshold) -> str:
-    word = "at most" if threshold.at_least is None else "at least"
-    value = threshold.at_least or threshold.at_most or 0
-    return f"{word} {numbers.exact(value * 100)}%" if threshold.is_rate else f"{word} {value:,g}"
 
 
 class Style(NamedTuple):
@@ -119,7 +83,7 @@ class FormattedInterval:
 def format_interval(
     interval: Interval, style: Style, threshold: float | None = None
 ) -> FormattedInterval:
-    """With the bounds rounded outwards, and with more digits where one is near the threshold."""
+    """Returns the interval with its bounds rounded outwards, and more digits near the threshold."""
     low, high = interval.low, interval.high
     decisive = style.neutral if threshold is None else threshold
     places = numbers.places_for_bounds(low, high, decisive, style.places)
@@ -137,51 +101,13 @@ def format_interval(
 
 
 def describe_interval(interval: Interval, write: Callable[[float | None], str]) -> str:
-    """An interval that decides nothing, in a unit of its own."""
+    """Returns an interval that decides nothing, in a unit of its own."""
     bounded = interval.low is not None and interval.high is not None
     estimate, low, high = map(write, (interval.estimate, interval.low, interval.high))
     return str(FormattedInterval(estimate, low, high, bounded))
 
 
 def level(confidence: float) -> str:
+    """Returns a column's title, such as "95% interval"."""
     places = numbers.places_apart([confidence * 100], 100, 2)
     return f"{numbers.exact(round(confidence * 100, places))}% interval"
-
-
-def _of_threshold(analysis: Analysis) -> Text:
-    assert analysis.threshold
-    registered = analysis.threshold.registered
-    verb = {"supported": "is", "not-supported": "is not"}.get(analysis.verdict or "")
-    return say("the {} {} {}", counted(registered), verb or "is not shown to be", bound(registered))
-
-
-def _of_comparison(analysis: Analysis) -> Text:
-    if analysis.verdict == "supported":
-        size = f"at least {analysis.saving_percent}% " if analysis.saving_percent else ""
-        return say(
-            "`{}` is {}cheaper per pass than `{}`", analysis.treatment, size, analysis.control
-        )
-    unmet = [condition for condition in analysis.conditions if not condition.met]
-    if ruled_out := [condition for condition in unmet if condition.ruled_out]:
-        causes = joined(" and ", map(_ruled_out, ruled_out))
-        return say("`{}` {} than `{}`", analysis.treatment, causes, analysis.control)
-    if analysis.sequential and analysis.sequential.stop == "futility":
-        return "the run stopped by its rule, as a saving had become unlikely"
-    return joined("; ", map(_undecided, unmet))
-
-
-def _ruled_out(condition: Condition) -> str:
-    if condition.figure == "difference":
-        return f"passes over {_points(-condition.threshold)} less often"
-    return "costs more on long tasks" if condition.figure == "long-ratio" else "costs more per pass"
-
-
-def _undecided(condition: Condition) -> str:
-    if condition.figure == "difference":
-        return f"a drop of {_points(-condition.threshold)} in pass rate is not ruled out"
-    subject = "long tasks' cost" if condition.figure == "long-ratio" else "cost"
-    return f"the {subject} interval {'is unbounded' if condition.value is None else 'includes 1'}"
-
-
-def _points(share: float) -> str:
-    return f"{numbers.exact(share * 100)} point{'' if share == 0.01 else 's'}"

@@ -1,0 +1,255 @@
+"""The rule `cost-of-pass`: the treatment costs less per pass, with a pass rate within the margin.
+
+Its conditions are `stats.paired.requirements`, which analyses, looks and simulations all apply.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from citizen_bot.core import numbers
+from citizen_bot.core.findings import Finding
+from citizen_bot.core.page import Headline, Text, joined, names, say
+from citizen_bot.plan.document import PlanDocument
+from citizen_bot.plan.model import EXPECTED_RATIO, MARGIN, MIN_TASKS, Plan, Power
+from citizen_bot.rules.base import (
+    Claimable,
+    DecisionRule,
+    Draft,
+    Fault,
+    PassRateChange,
+    Saving,
+    Subject,
+)
+from citizen_bot.rules.model import Analysis, Condition, PowerAnalysis
+from citizen_bot.tasks.manifest import TaskManifest
+
+if TYPE_CHECKING:
+    from citizen_bot.rules.campaign import Campaign
+    from citizen_bot.rules.power import PilotRows
+
+LOOKS = 20
+
+
+class CostOfPassRule(DecisionRule):
+    """The evidence standard's rule, with named further tests and sequential designs."""
+
+    settings = ("stop_condition", "comparisons", "sequential")
+    compares_arms = True
+
+    def draft(self) -> Draft:
+        power = Power()
+        return Draft(
+            settings=f"margin: {MARGIN}  # The largest drop in pass rate that is still acceptable.",
+            sizing=(
+                "power:  # `citizen-bot plan power` sizes the plan from these, or from a pilot's "
+                f"rows.\n  ratio: {power.ratio}\n  pass_rate: {power.pass_rate}\n"
+                "  # reason: Why this plan departs from the standard's power statement."
+            ),
+            multiplicity=(
+                "None: the two conditions are one joint test, and every other figure is "
+                "exploratory."
+            ),
+            decision_rule=(
+                "The hypothesis is supported only if the interval on the Cost-of-Pass ratio lies "
+                "wholly below one, and\nthe interval on the pass-rate difference rules out a drop "
+                "as large as the margin."
+            ),
+        )
+
+    def commitments(self, plan: Plan) -> Iterator[Text]:
+        yield say(
+            "**Rule:** for {} against {}, the 95% Cost-of-Pass ratio interval is wholly below 1, "
+            "**and** the pass-rate difference's lower bound is above {}.",
+            names(plan.arms_with("treatment")[:1]) or "the treatment",
+            names(plan.arms_with("control")[:1]) or "the control",
+            numbers.exact(-plan.margin),
+        )
+
+    def check_design(self, document: PlanDocument) -> Iterator[Finding]:
+        for fault in _comparison_faults(document.plan):
+            yield document.finding("comparisons", *fault)
+        for fault in _sequential_faults(document.plan):
+            yield document.finding("sequential", *fault)
+
+    def power(
+        self, plan: Plan, tasks: TaskManifest, pilot_rows: "PilotRows | None" = None
+    ) -> PowerAnalysis | None:
+        from citizen_bot.rules.power import plan_power
+
+        return plan_power(plan, tasks, pilot_rows)
+
+    def task_faults(self, plan: Plan, tasks: TaskManifest) -> Iterator[Fault]:
+        return _task_faults(plan, len(tasks.names), _long_tasks(tasks))
+
+    def departures(
+        self, plan: Plan, tasks: TaskManifest, power: PowerAnalysis | None
+    ) -> Iterator[Fault]:
+        return _departures(plan, len(tasks.names), _long_tasks(tasks), power)
+
+    def decide(self, campaign: "Campaign") -> Analysis:
+        from citizen_bot.rules.figures import compare_arms
+
+        return compare_arms(campaign)
+
+    def headline(self, analysis: Analysis) -> Headline:
+        pair = [arm for arm in (analysis.control, analysis.treatment) if arm in analysis.arms]
+        idle = [arm for arm in pair if arm and not analysis.arms[arm].passes]
+        if idle and analysis.verdict and not analysis.rests_on_errors:
+            return Headline("neutral", say("Pass-rate result only: {} passed nothing", names(idle)))
+        return super().headline(analysis)
+
+    def summary(self, analysis: Analysis) -> Text:
+        if analysis.verdict == "supported":
+            size = f"at least {analysis.saving_percent}% " if analysis.saving_percent else ""
+            return say(
+                "`{}` is {}cheaper per pass than `{}`", analysis.treatment, size, analysis.control
+            )
+        unmet = [condition for condition in analysis.conditions if not condition.met]
+        if ruled_out := [condition for condition in unmet if condition.ruled_out]:
+            causes = joined(" and ", map(_ruled_out, ruled_out))
+            return say("`{}` {} than `{}`", analysis.treatment, causes, analysis.control)
+        if analysis.sequential and analysis.sequential.stop == "futility":
+            return "the run stopped by its rule, as a saving had become unlikely"
+        return joined("; ", map(_undecided, unmet))
+
+    def cautions(self, plan: Plan) -> Iterator[str]:
+        if plan.margin > MARGIN:
+            yield f"The plan's margin is {plan.margin:g}, and the standard's is {MARGIN}."
+
+    def claimable(self, analysis: Analysis) -> Iterator[Claimable]:
+        primary = self.default_subject(analysis)
+        yield Saving(primary, "cost-of-pass", analysis)
+        yield PassRateChange(primary, analysis)
+        for test in analysis.comparisons:
+            if test.standing == "named":
+                subject = Subject(test.treatment, test.control, test.subset == "long")
+                yield Saving(subject, test.metric, test)
+                if subject != primary:
+                    yield PassRateChange(subject, test)
+
+    def non_claims(self, analysis: Analysis) -> Iterator[str]:
+        yield from super().non_claims(analysis)
+        if analysis.sequential and analysis.sequential.stop:
+            yield (
+                "The estimates as they stand: stopping early exaggerates them. The intervals hold."
+            )
+        yield from _stop_condition(analysis)
+
+
+RULE = CostOfPassRule("cost-of-pass")
+
+
+def suggest_looks(tasks: int) -> tuple[int, ...]:
+    """Returns up to twenty evenly spaced looks. More would save almost nothing further."""
+    return tuple(sorted({max(round(tasks * n / LOOKS), MIN_TASKS) for n in range(1, LOOKS + 1)}))
+
+
+def _comparison_faults(plan: Plan) -> Iterator[Fault]:
+    names = [test.name for test in plan.comparisons]
+    for index, test in enumerate(plan.comparisons):
+        keys, arms = ("comparisons", index), {test.control, test.treatment}
+        if test.name in names[:index]:
+            yield keys, f"Two comparisons are named `{test.name}`.", "Rename one."
+        if test.factor is None:
+            if len(arms & plan.arms.keys()) != 2:
+                fix = f"Set `control` and `treatment` to two of {', '.join(plan.arms)}."
+                yield keys, f"`{test.name}` does not name two arms of the plan.", fix
+        elif test.factor not in plan.factors or arms != {None}:
+            fix = "Give a `factor` from `factors`, with no `control` or `treatment`."
+            yield keys, f"`{test.name}` does not name one declared factor alone.", fix
+
+
+def _sequential_faults(plan: Plan) -> Iterator[Fault]:
+    if plan.sequential is None:
+        return
+    keys, looks = ("sequential", "looks"), plan.sequential.looks
+    if any(later <= earlier for earlier, later in pairwise(looks)):
+        yield keys, "The looks do not rise.", "List the tasks finished at each look, in order."
+    if looks[0] < MIN_TASKS:
+        message = f"The first look comes after {looks[0]} tasks; a verdict needs {MIN_TASKS}."
+        yield keys, message, f"Start at {MIN_TASKS} or later."
+    for key in ("comparisons", "judge"):
+        if getattr(plan, key):
+            message = f"A look cannot take `{key}` into account, so stopping early would bias it."
+            yield (key,), message, f"Remove `{key}` or `sequential`."
+
+
+def _long_tasks(tasks: TaskManifest) -> int:
+    return sum(task.long for task in tasks.tasks if task.excluded is None)
+
+
+def _task_faults(plan: Plan, tasks: int, long: int) -> Iterator[Fault]:
+    mark = "Set `long = true` under `[metadata]` in the task.toml of more tasks"
+    if plan.sequential and plan.sequential.looks[-1] != tasks:
+        message = f"The last look is at {plan.sequential.looks[-1]} tasks, and there are {tasks}."
+        fix = f"End the looks at {tasks}, as in {list(suggest_looks(tasks))}."
+        yield ("sequential", "looks"), message, fix
+    if plan.stop_condition and long < 2:
+        message = f"The stop condition needs at least 2 long tasks, and there are {long}."
+        yield ("stop_condition",), message, f"{mark}, or remove it."
+    for index, test in enumerate(plan.comparisons):
+        if test.tasks == "long" and long < MIN_TASKS:
+            message = f"`{test.name}` needs at least {MIN_TASKS} long tasks, and there are {long}."
+            yield ("comparisons", index), message, f"{mark}, or remove it."
+
+
+def _departures(plan: Plan, tasks: int, long: int, power: PowerAnalysis | None) -> Iterator[Fault]:
+    if not long:
+        message = "The standard's task set includes long multi-turn tasks, and none is marked."
+        yield ("tasks",), message, "Set `long = true` under `[metadata]` in their task.toml."
+    if (ratio := (plan.power or Power()).ratio) < EXPECTED_RATIO:
+        message = f"The plan is sized for a ratio of {ratio:g}; the standard's is {EXPECTED_RATIO}."
+        yield ("power", "ratio"), message, f"Set it to {EXPECTED_RATIO} or nearer to 1."
+    if plan.margin > MARGIN:
+        message = f"The margin is {plan.margin:g}, wider than the standard's {MARGIN}."
+        yield ("margin",), message, "Remove `margin`."
+    if power is None:
+        return
+    if tasks < power.tasks_for_a_tie:
+        message = (
+            f"With {tasks} tasks, even a tie on every task cannot show that the pass rate "
+            f"is within the margin of {plan.margin:g}."
+        )
+        yield ("tasks",), message, f"Use at least {power.tasks_for_a_tie} tasks."
+    if power.planned.power < power.required:
+        message = (
+            f"Joint power is {power.planned.power:.3f} at a true ratio of {ratio:g}; "
+            f"the standard requires {power.required:g}."
+        )
+        yield ("power",), message, _larger_design(plan, power)
+
+
+def _larger_design(plan: Plan, power: PowerAnalysis) -> str:
+    designs = [design for design in (power.cheapest, power.with_these_tasks) if design]
+    if not designs:
+        return "Check the assumptions under `power` against a pilot."
+    if plan.sequential:
+        return f"Add tasks: with no looks it needs {designs[0].tasks}, and with them a third more."
+    sizes = dict.fromkeys(f"{design.tasks} tasks × {design.trials} trials" for design in designs)
+    return f"Use {', or '.join(sizes)}."
+
+
+def _ruled_out(condition: Condition) -> str:
+    if condition.figure == "difference":
+        return f"passes over {_points(-condition.threshold)} less often"
+    return "costs more on long tasks" if condition.figure == "long-ratio" else "costs more per pass"
+
+
+def _undecided(condition: Condition) -> str:
+    if condition.figure == "difference":
+        return f"a drop of {_points(-condition.threshold)} in pass rate is not ruled out"
+    subject = "long tasks' cost" if condition.figure == "long-ratio" else "cost"
+    return f"the {subject} interval {'is unbounded' if condition.value is None else 'includes 1'}"
+
+
+def _points(share: float) -> str:
+    return f"{numbers.exact(share * 100)} point{'' if share == 0.01 else 's'}"
+
+
+def _stop_condition(analysis: Analysis) -> Iterator[str]:
+    for condition in analysis.conditions:
+        if condition.figure == "long-ratio" and condition.met:
+            yield "Any size of saving on long tasks: the stop condition was met, and tests no size."
+        elif condition.figure == "long-ratio":
+            yield "A saving on long tasks, and so any saving: the stop condition was not met."
