@@ -1,0 +1,3 @@
+"""The former name of `core.numbers`."""
+
+from citizen_bot.core.numbers import *  # noqa: F403
