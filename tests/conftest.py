@@ -19,7 +19,9 @@ SLOW_FILES = {
     "tests/gateway/test_downloads_clients.py",
     "tests/github/test_plan_first.py",
     "tests/judging/test_verification.py",
+    "tests/qualification/test_bundle.py",
     "tests/rules/test_power.py",
+    "tests/verifier/test_shortfalls.py",
 }
 
 pytest_plugins = ["tests.support.github.fake", "tests.support.images"]
