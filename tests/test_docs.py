@@ -13,6 +13,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import citizen_bot
+from citizen_bot.agents.adapter import Adapter
 from citizen_bot.bundle.read import open_bundle
 from citizen_bot.cli.app import _command_tree
 from citizen_bot.core.git import git
@@ -20,9 +21,11 @@ from citizen_bot.core.prices import Usage
 from citizen_bot.demo.scripted_model import Call, ScriptedModel, Turn
 from citizen_bot.drafting.draft import IMAGE
 from citizen_bot.plan.model import Plan
+from citizen_bot.providers.provider import Provider
 from citizen_bot.providers.registry import PROVIDERS
 from citizen_bot.registration import ledger
 from citizen_bot.registration.ledger import History
+from citizen_bot.rules.base import DecisionRule
 from tests.support import manual
 from tests.support.bundles import build_bundle
 from tests.support.experiment import Experiment, rows_of, solves
@@ -300,7 +303,7 @@ def test_every_path_on_the_architecture_page_exists():
     paths = [span for span in spans if re.fullmatch(r"\S*/\S*|\S+\.(py|j2|toml|yml)", span)]
     assert "run/trial.py" in paths
     places = (ROOT / "citizen_bot", ROOT)
-    named = (path.partition("NAME")[0].removesuffix("test_") for path in paths)
+    named = (path.partition("NAME")[0] for path in paths)
     assert [path for path in named if not any((top / path).exists() for top in places)] == []
 
 
@@ -309,3 +312,13 @@ def test_the_architecture_page_gives_the_layers_that_are_enforced():
     [layers] = [c["layers"] for c in settings["tool"]["importlinter"]["contracts"] if "layers" in c]
     cells = re.findall(r"^\| ((?:`\w+/`(?:, )?)+) \|", ARCHITECTURE.read_text("utf-8"), re.M)
     assert [" | ".join(re.findall(r"\w+", cell)) for cell in cells] == layers
+
+
+@pytest.mark.parametrize(
+    ("subject", "interface"),
+    [("a rule", DecisionRule), ("an agent", Adapter), ("a provider", Provider)],
+)
+def test_each_recipe_names_real_members_and_all_that_must_be_written(subject, interface):
+    recipe = ARCHITECTURE.read_text("utf-8").split(f"## Adding {subject}\n")[1].split("\n## ")[0]
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"^\| (`.*?) \|", recipe, re.M))))
+    assert interface.__abstractmethods__ <= named <= {*dir(interface), *interface.__annotations__}
