@@ -153,7 +153,7 @@ class _Session:
         with closing(RecordWriter(self.folder.path / request.file, self.redactor)) as record:
             number = self.folder.authorization.starts[-1].number
             record.append(start.model_copy(update={"at": at, "start": number}))
-            with self.gateway.trial(record.append, None) as proxy:
+            with self.gateway.trial(record.append, None, f"judge {request.position}") as proxy:
                 status = _ask(
                     proxy, "judge", model, build_prompt(self.judge, request.question, case), limit
                 )

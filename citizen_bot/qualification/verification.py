@@ -72,13 +72,17 @@ def qualification_checks(
         9: _UNREACHABLE,
         10: _LABELLED,
     }
-    replaced = {rule.slug for rules in added.values() for rule in rules}
+    replaced = {definition.slug for definitions in added.values() for definition in definitions}
     return {
         number: [
             *added.get(number, ()),
-            *(_fitted(rule, is_open) for rule in rules if rule.slug not in replaced),
+            *(
+                _fitted(definition, is_open)
+                for definition in definitions
+                if definition.slug not in replaced
+            ),
         ]
-        for number, rules in checks.items()
+        for number, definitions in checks.items()
     }
 
 
@@ -196,13 +200,15 @@ def _derived(trial: RecordedTrial) -> Iterator[Note]:
         yield broken("Its source or its labels are not those that the plan pins", trial.file)
 
 
-@cache  # Notes are kept by rule, so each must be made once.
-def _fitted(rule: CheckDefinition, is_open: bool) -> CheckDefinition:
-    if rule.slug in _UNFIT:
-        excuse = not_applicable(_UNFIT[rule.slug])
-        return rule._replace(subject=Evidence, examine=lambda _: [excuse])
-    basis = "declared" if rule.slug in _READ_TEXT and not is_open else rule.basis
-    return rule._replace(statement=_RESTATED.get(rule.slug, rule.statement), basis=basis)
+@cache  # Notes are kept by definition, so each must be made once.
+def _fitted(definition: CheckDefinition, is_open: bool) -> CheckDefinition:
+    if definition.slug in _UNFIT:
+        excuse = not_applicable(_UNFIT[definition.slug])
+        return definition._replace(subject=Evidence, examine=lambda _: [excuse])
+    basis = "declared" if definition.slug in _READ_TEXT and not is_open else definition.basis
+    return definition._replace(
+        statement=_RESTATED.get(definition.slug, definition.statement), basis=basis
+    )
 
 
 def _faults(observed: Observed, arm: str, selector: Selector) -> Iterator[str]:

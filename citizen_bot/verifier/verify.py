@@ -215,7 +215,9 @@ def with_confirmation(
 def examine_bundle(bundle: Bundle) -> tuple[Evidence, Notes]:
     """Returns what derives from the records, and the notes of every check that reads only that."""
     evidence, notes = Evidence(bundle), Notes(list)
-    for_trials = [(rule.examine, notes[rule]) for rule in _checks_on(bundle, RecordedTrial)]
+    for_trials = [
+        (definition.examine, notes[definition]) for definition in _checks_on(bundle, RecordedTrial)
+    ]
     own = _own_result(bundle)
     for trial in _trials(evidence):
         for check, found in for_trials:
@@ -230,8 +232,8 @@ def examine_bundle(bundle: Bundle) -> tuple[Evidence, Notes]:
             own.derive_result(evidence)
         else:
             evidence.analysis = decide(bundle.plan, bundle.tasks, evidence.rows, _judged(evidence))
-    for rule in _checks_on(bundle, Evidence):
-        notes[rule] += rule.examine(evidence)
+    for definition in _checks_on(bundle, Evidence):
+        notes[definition] += definition.examine(evidence)
     return evidence, notes
 
 
@@ -251,8 +253,8 @@ def _verify_items(path: str | os.PathLike[str]) -> Verification:
             raise
         message = "A count, price or date in the bundle is too large to compute with"
         return _unreadable(folder, [file_finding("well-formed", INDEX, message), *faults])
-    for rule in _checks_on(bundle, Published):
-        notes[rule] += rule.examine(published)
+    for definition in _checks_on(bundle, Published):
+        notes[definition] += definition.examine(published)
     return hide_results_if_invalid(derive_verification(evidence, notes, faults))
 
 
@@ -263,8 +265,10 @@ def _non_claims(evidence: Evidence, analysis: Analysis | None) -> tuple[str, ...
 
 
 def _item(number: int, definitions: Sequence[CheckDefinition], notes: Notes) -> Item:
-    checks = {rule: rule.outcome(notes[rule]) for rule in definitions}
-    raw = {check.status for rule, check in checks.items() if rule.subject is not Published}
+    checks = {definition: definition.outcome(notes[definition]) for definition in definitions}
+    raw = {
+        check.status for definition, check in checks.items() if definition.subject is not Published
+    }
     if raw == {"not-applicable"}:  # Then nothing of it is published, unless by a forger.
         checks = {r: c for r, c in checks.items() if r.subject is not Published or c.findings}
     return item_of(number, TITLES[number], list(checks.values()))
@@ -299,7 +303,12 @@ def _unreadable(folder: Path, faults: Sequence[Finding]) -> Verification:
 
 def _checks_on(bundle: Bundle, subject: type) -> list[CheckDefinition]:
     items = _checks_for(bundle).values()
-    return [rule for definitions in items for rule in definitions if rule.subject is subject]
+    return [
+        definition
+        for definitions in items
+        for definition in definitions
+        if definition.subject is subject
+    ]
 
 
 def _trials(evidence: Evidence) -> Iterator[RecordedTrial]:
@@ -349,9 +358,11 @@ def _checks_for(bundle: Bundle) -> ChecksByItem:
 def _format_1_checks() -> ChecksByItem:
     return {
         number: [
-            rule._replace(statement=_FORMAT_1_STATEMENTS.get(rule.slug, rule.statement))
-            for rule in definitions
-            if rule.slug not in _SINCE_FORMAT_2
+            definition._replace(
+                statement=_FORMAT_1_STATEMENTS.get(definition.slug, definition.statement)
+            )
+            for definition in definitions
+            if definition.slug not in _SINCE_FORMAT_2
         ]
         for number, definitions in CHECKS.items()
     }
