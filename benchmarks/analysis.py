@@ -11,7 +11,7 @@ import tempfile
 from benchmarks.measure import CITIZEN_BOT, Figure, conclude, measure_process, median_seconds
 from benchmarks.populations import FAMILIES, TRIALS
 from citizen_bot import analyze
-from citizen_bot.plan_checks.power import suggest_looks
+from citizen_bot.rules.cost_of_pass import suggest_looks
 from tests.support.campaigns import drawn, mappings_of
 from tests.support.plans import write_experiment
 

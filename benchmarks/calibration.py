@@ -60,7 +60,7 @@ def rates(draw: Draw, tasks: int) -> np.ndarray:
         totals += [
             evidence.supported().sum(),
             ((ratio[:, 1] < 1) & (difference[:, 0] > -MARGIN)).sum(),
-            (abs(evidence.p_cheaper() - 0.5) < 0.5 - TAIL).sum(),
+            (abs(evidence.p_met("ratio") - 0.5) < 0.5 - TAIL).sum(),
         ]
     return 100 * totals / CAMPAIGNS
 

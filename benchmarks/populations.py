@@ -34,7 +34,7 @@ def real_results(name: str) -> Trials | None:
 
 def real_pair(trials: Trials, control: str, treatment: str) -> tuple[SimulatedCampaigns, float]:
     """Two arms' tasks, with the treatment's costs scaled to a ratio of 1, and their real ratio."""
-    whole = trials.evidence(contrast_weights(control, treatment), margin=0)
+    whole = trials.fit(contrast_weights(control, treatment), margin=0)
     ratio = float(np.exp(whole.ratio.log))
     return SimulatedCampaigns((whole.costs[0], whole.costs[1] / ratio), tuple(whole.passes)), ratio
 

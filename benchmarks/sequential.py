@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.measure import Figure, conclude
 from benchmarks.populations import FAMILIES, TRIALS, picked, real_pair, real_results
 from citizen_bot.plan.model import EXPECTED_RATIO, MARGIN, REQUIRED_POWER, Sequential
-from citizen_bot.plan_checks.power import suggest_looks
+from citizen_bot.rules.cost_of_pass import suggest_looks
 from citizen_bot.rules.power import SPEND_RATIOS, smallest_size
 from citizen_bot.rules.sequential import registered_boundaries
 from citizen_bot.stats.paired import PairedFit

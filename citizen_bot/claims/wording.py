@@ -11,9 +11,9 @@ from citizen_bot.claims.model import (
     ReleaseReview,
     UnpublishedRun,
 )
-from citizen_bot.report import numbers
-from citizen_bot.report.numbers import count
-from citizen_bot.report.page import (
+from citizen_bot.core import numbers
+from citizen_bot.core.numbers import count
+from citizen_bot.core.page import (
     Block,
     Bullets,
     Heading,

@@ -15,10 +15,10 @@ from citizen_bot.plan.document import PlanDocument, read_plan, repository_root
 from citizen_bot.plan_checks.review import review_plan
 from citizen_bot.report.escape import terminal_safe
 from citizen_bot.report.terminal import show_findings, show_verification
+from citizen_bot.rules.schedule import task_manifest
 from citizen_bot.run.folder import is_finished, stored
 from citizen_bot.run.log import RUN_LOG, log_to_run_folder, logged_step
 from citizen_bot.run.shard import Shard, run_shard
-from citizen_bot.tasks.manifest import task_manifest
 
 _BUNDLED = "bundled"  # An empty file: this folder's run has become a bundle.
 _NEXT = {

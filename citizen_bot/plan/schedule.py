@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from importlib import import_module
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -75,8 +74,3 @@ def _stages(plan: Plan, tasks: Sequence[str]) -> list[list[str]]:
     order = task_order(plan, tasks)
     interim = plan.sequential.looks[:-1] if plan.sequential else ()
     return [order[first:last] for first, last in pairwise([0, *interim, len(order)])]
-
-
-def schedule(plan: Plan, tasks: Sequence[str]) -> list[Slot]:
-    """The former name of `rules.schedule.schedule`."""
-    return list(import_module("citizen_bot.rules.schedule").schedule(plan, tasks))

@@ -6,7 +6,6 @@ from citizen_bot.core.findings import Finding
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.model import Plan
 from citizen_bot.rules.base import Fault
-from citizen_bot.rules.cost_of_pass import suggest_looks as suggest_looks
 from citizen_bot.rules.model import PowerAnalysis
 from citizen_bot.rules.registry import rule_named
 from citizen_bot.rules.verdicts import size_notes

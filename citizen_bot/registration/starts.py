@@ -11,7 +11,7 @@ from citizen_bot import __version__
 from citizen_bot.bundle.run import CampaignStart, RunAuthorization, WorkflowRun
 from citizen_bot.core.errors import CheckFailedError
 from citizen_bot.plan.document import PlanDocument
-from citizen_bot.plan.schedule import assign_shards, schedule
+from citizen_bot.plan.schedule import assign_shards
 from citizen_bot.registration import remote
 from citizen_bot.registration.ledger import (
     History,
@@ -21,7 +21,7 @@ from citizen_bot.registration.ledger import (
     StartOutcome,
     update_ledger,
 )
-from citizen_bot.tasks.manifest import task_manifest
+from citizen_bot.rules.schedule import schedule, task_manifest
 
 _LEAST_USD = 0.001  # Below this, what is left is only the rounding of shares.
 

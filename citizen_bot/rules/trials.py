@@ -133,8 +133,6 @@ class Trials:
             best_costs=list(np.where(treated, low, high)) if unknown.any() else None,
         )
 
-    evidence = fit  # Its former name.
-
 
 def contrast_weights(control: str, treatment: str) -> dict[str, float]:
     """Returns the weight of each arm in a comparison of two."""

@@ -10,17 +10,17 @@ from citizen_bot.bundle.manifest import Manifests
 from citizen_bot.core.errors import CheckFailedError, InputError
 from citizen_bot.core.files import cache_dir
 from citizen_bot.core.findings import errors
+from citizen_bot.core.numbers import count
+from citizen_bot.core.page import Headline, Page, Table, Text, names, non_empty, say, status
 from citizen_bot.core.redaction import Redactor, secret_values
 from citizen_bot.plan.document import read_plan, repository_root
 from citizen_bot.plan_checks.review import review_plan
-from citizen_bot.report.numbers import count
-from citizen_bot.report.page import Headline, Page, Table, Text, names, non_empty, say, status
+from citizen_bot.rules.schedule import task_manifest
 from citizen_bot.run.audit import AuditResult
 from citizen_bot.run.environment import run_id
 from citizen_bot.run.executors import open_executor
 from citizen_bot.run.journal import locked
 from citizen_bot.run.progress import Progress
-from citizen_bot.tasks.manifest import task_manifest
 
 _REASONS = {
     "task-image": "its image could not be prepared",

@@ -12,10 +12,10 @@ from citizen_bot.agents.adapter import PORTS
 from citizen_bot.core.errors import CitizenError, PrerequisiteError
 from citizen_bot.core.files import cache_dir
 from citizen_bot.core.git import git
+from citizen_bot.core.page import Headline, Page, Table, Tone, prose, status
 from citizen_bot.gateway.keys import variable_names
 from citizen_bot.plan.model import Plan
 from citizen_bot.providers.registry import PROVIDERS
-from citizen_bot.report.page import Headline, Page, Table, Tone, prose, status
 from citizen_bot.run.shard import bind_keys
 from citizen_bot.run.task_environment import image_for, variables_of
 from citizen_bot.sandbox.accounts import find_user

@@ -16,9 +16,9 @@ from citizen_bot.bundle.record_reader import Record
 from citizen_bot.bundle.reward import RewardError, reward_of
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.model import Model
+from citizen_bot.core.numbers import count
+from citizen_bot.core.page import Headline, Page, Table, non_empty, prose, say
 from citizen_bot.plan.model import Reward
-from citizen_bot.report.numbers import count
-from citizen_bot.report.page import Headline, Page, Table, non_empty, prose, say
 from citizen_bot.run.audit import ReferenceRuns, prove
 from citizen_bot.run.changes import content_of
 from citizen_bot.run.environment import RunEnvironment, Tell, in_parallel, open_environment

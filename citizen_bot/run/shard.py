@@ -25,8 +25,9 @@ from citizen_bot.gateway.server import Gateway, check_routes
 from citizen_bot.judging.run import judge_shard
 from citizen_bot.plan.document import PlanDocument
 from citizen_bot.plan.model import Plan
-from citizen_bot.plan.schedule import Slot, assign_shards, schedule, stage_of
+from citizen_bot.plan.schedule import Slot, assign_shards, stage_of
 from citizen_bot.providers.model import ModelSpec
+from citizen_bot.rules.schedule import schedule, task_manifest
 from citizen_bot.run.executors import open_executor
 from citizen_bot.run.folder import STOP, RunFolder, keep_inputs, spent_usd, stored
 from citizen_bot.run.journal import close_open_records, locked
@@ -34,7 +35,7 @@ from citizen_bot.run.log import log_to_run_folder, logged_step
 from citizen_bot.run.progress import Progress
 from citizen_bot.run.scheduler import PAUSE_AFTER, Scheduler, stop_on_signals
 from citizen_bot.sandbox.engine import connect
-from citizen_bot.tasks.manifest import TaskManifest, task_manifest
+from citizen_bot.tasks.manifest import TaskManifest
 
 _ENGINE_FACTS = ("ServerVersion", "OperatingSystem", "Driver", "CgroupVersion", "NCPU", "MemTotal")
 

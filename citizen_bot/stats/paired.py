@@ -152,10 +152,6 @@ class PairedFit:
         """Returns the smallest tail at which the rule's requirement on this figure is met."""
         return self._p(self._requirements[figure], True, scale)
 
-    def p_cheaper(self) -> Floats:
-        """The former name of `p_met("ratio")`."""
-        return self.p_met("ratio")
-
     def p_ruled_out(self, figure: str, scale: float = 1) -> Floats:
         """Returns the smallest tail at which the figure's whole interval is on the wrong side."""
         return self._p(self._requirements[figure], False, scale)

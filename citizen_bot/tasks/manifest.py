@@ -2,8 +2,6 @@
 
 import datetime
 from collections.abc import Iterable
-from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from pydantic import Field
@@ -86,9 +84,3 @@ def entry_of(task: Task) -> TaskEntry:
         scope_implied=task.check_scope != "workspace" and task.declared_scope != "filesystem",
         agent_timeout_sec=task.agent_timeout_sec,
     )
-
-
-def task_manifest(document: PlanDocument, root: Path) -> TaskManifest:
-    """The former name of `rules.schedule.task_manifest`."""
-    found: TaskManifest = import_module("citizen_bot.rules.schedule").task_manifest(document, root)
-    return found

@@ -7,7 +7,7 @@ from functools import cache
 from citizen_bot.bundle.row import Row
 from citizen_bot.core.prices import Usage
 from citizen_bot.plan.document import parse_plan
-from citizen_bot.plan.schedule import schedule
+from citizen_bot.rules.schedule import schedule
 from citizen_bot.tasks.manifest import TaskEntry, TaskManifest
 from tests.support.plans import DIGEST, MODEL, plan_text
 

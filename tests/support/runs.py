@@ -18,8 +18,8 @@ from citizen_bot.core.git import git
 from citizen_bot.core.hashing import file_digest
 from citizen_bot.core.prices import Usage
 from citizen_bot.plan.document import read_plan
-from citizen_bot.plan.schedule import schedule, shard_of
-from citizen_bot.tasks.manifest import task_manifest
+from citizen_bot.plan.schedule import shard_of
+from citizen_bot.rules.schedule import schedule, task_manifest
 from tests.support.plans import write_experiment
 
 MERGED_AT = datetime(2027, 1, 1, 9, tzinfo=UTC)

@@ -29,8 +29,8 @@ def audit(
 ) -> None:
     """Prove a plan's tasks and arms, with no model call."""
     from citizen_bot.core.findings import errors
+    from citizen_bot.core.numbers import count
     from citizen_bot.drafting.pin import exclude_tasks
-    from citizen_bot.report.numbers import count
     from citizen_bot.report.terminal import show, show_findings
     from citizen_bot.run.audit_command import audit_plan, exclusion_reasons, page
 

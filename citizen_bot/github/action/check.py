@@ -14,6 +14,7 @@ from citizen_bot.core.errors import CitizenError
 from citizen_bot.core.files import read_bytes
 from citizen_bot.core.findings import Finding, errors
 from citizen_bot.core.git import git
+from citizen_bot.core.page import Headline, Origin, Page, say
 from citizen_bot.core.tree import path_inside
 from citizen_bot.github.action.job import CHECK_MARKER, Job, comment_body, find_comment, put_comment
 from citizen_bot.github.action.proposal import (
@@ -32,7 +33,6 @@ from citizen_bot.plan.document import MAX_PLAN_BYTES, parse_draft
 from citizen_bot.plan_checks.review import check_document, review_plan
 from citizen_bot.report.comments import bundle_comment, findings_comment, plan_comment
 from citizen_bot.report.model import Verification
-from citizen_bot.report.page import Headline, Origin, Page, say
 from citizen_bot.report.wording import provenance
 from citizen_bot.report.wording.findings import findings_under
 from citizen_bot.verifier.verify import verify

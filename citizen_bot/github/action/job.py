@@ -8,12 +8,12 @@ from pathlib import Path
 from citizen_bot.core.errors import CheckFailedError, CitizenError, InputError
 from citizen_bot.core.files import MIB, M, read_model
 from citizen_bot.core.findings import Finding
+from citizen_bot.core.page import Headline, Origin, Page, Paragraph, Tone, link, prose
 from citizen_bot.github.api import Api, ApiError, Comment
 from citizen_bot.registration.remote import repository_named
 from citizen_bot.report.comments import fit
 from citizen_bot.report.escape import one_line, terminal_safe, visible
 from citizen_bot.report.markdown import to_markdown
-from citizen_bot.report.page import Headline, Origin, Page, Paragraph, Tone, link, prose
 from citizen_bot.report.wording.findings import errors_first
 
 _SUMMARY_LIMIT = MIB // 4  # In characters: GitHub drops a summary of more than 1 MiB.
