@@ -13,11 +13,13 @@ LabelSource = Literal["people", "model"]
 class Judge(Model):
     """An attempt passes only if its check passes and the judge accepts its final answer."""
 
-    model: ModelSpec
-    rubric: Text
-    seed: Count
+    model: ModelSpec = Field(description="The model that judges.")
+    rubric: Text = Field(description="What the judge is asked to decide about each answer.")
+    seed: Count = Field(description="Fixes the random order in which answers are judged.")
     sample: int = Field(ge=1, le=5000, description="How many answers people label.")
-    kappa_floor: Share
+    kappa_floor: Share = Field(
+        description="The least agreement with the labels, as Cohen's kappa, that is accepted."
+    )
 
 
 class Labels(Model):

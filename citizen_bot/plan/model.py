@@ -36,45 +36,101 @@ Spread = Annotated[float, Field(ge=0, le=10)]  # A standard deviation.
 class Source(Model):
     """Where pinned files come from: a path, a git commit or a package."""
 
-    path: str | None = None  # In this repository; with `commit` or `package`, inside that.
-    only: tuple[Text, ...] = Field(default=(), max_length=100)  # The parts of `path` to keep.
-    git: GitUrl | None = None  # The repository that holds `commit`; by default this one.
-    commit: Commit | None = None
-    package: Requirement | None = None  # From PyPI, as a wheel for Linux.
-    python: PythonVersion = "3.11"  # These two choose among a package's wheels.
-    arch: Literal["x86_64", "aarch64"] = "x86_64"
-    with_dependencies: bool = False  # `plan pin` then lists them all.
-    dependencies: tuple[Requirement, ...] = Field(default=(), max_length=500)
-    digest: Digest | None = None
+    path: str | None = Field(
+        default=None,
+        description="A file or folder of this repository. With `commit` or `package`, a path "
+        "inside that.",
+    )
+    only: tuple[Text, ...] = Field(
+        default=(),
+        max_length=100,
+        description="The parts of `path` to keep. By default, all of it.",
+    )
+    git: GitUrl | None = Field(
+        default=None, description="The repository that holds `commit`. By default, this one."
+    )
+    commit: Commit | None = Field(
+        default=None, description="All 40 characters of the commit that holds the files."
+    )
+    package: Requirement | None = Field(
+        default=None, description="A Python package, as name==version. Its wheel for Linux is used."
+    )
+    python: PythonVersion = Field(
+        default="3.11", description="The version of Python that the package's wheels are for."
+    )
+    arch: Literal["x86_64", "aarch64"] = Field(
+        default="x86_64", description="The processor that the package's wheels are for."
+    )
+    with_dependencies: bool = Field(
+        default=False,
+        description="Whether `plan pin` lists all that the package needs, in `dependencies`.",
+    )
+    dependencies: tuple[Requirement, ...] = Field(
+        default=(),
+        max_length=500,
+        description="The other packages to unpack beside it, each as name==version.",
+    )
+    digest: Digest | None = Field(
+        default=None, description="The digest of the files, from `plan pin`."
+    )
 
 
 class Component(Source):
-    kind: Kind
-    target: str | None = None  # For `files`: the absolute path in the container.
+    """Something that an arm adds to the agent or to its container."""
+
+    kind: Kind = Field(description="What it is, which decides how it is installed.")
+    target: str | None = Field(
+        default=None, description="For the kind `files`, the absolute path in the container."
+    )
 
 
 class Agent(Model):
-    name: AgentName
-    version: Text
-    source: Source | None = None  # Mounted read-only. None if the image already holds the agent.
-    command: tuple[str, ...] = ()  # For `command`.
-    env: dict[str, str] = Field(default_factory=dict)  # Literal values, the same in every arm.
+    """The agent that every arm runs."""
+
+    name: AgentName = Field(description="Which agent it is.")
+    version: Text = Field(description="Its version, as the agent itself reports it.")
+    source: Source | None = Field(
+        default=None,
+        description="Where its files come from. Without this, the image must hold the agent.",
+    )
+    command: tuple[str, ...] = Field(
+        default=(), description="For the agent `command`, the words of the command."
+    )
+    env: dict[str, str] = Field(
+        default_factory=dict,
+        description="Environment variables with literal values, the same in every arm.",
+    )
 
 
 class Image(Model):
-    name: Text
-    digest: Digest | None = None  # A registry's digest, or the ID of an image built locally.
+    """A container image."""
+
+    name: Text = Field(description="The name by which Docker finds it.")
+    digest: Digest | None = Field(
+        default=None,
+        description="A registry's digest or the ID of an image built locally, from `plan pin`.",
+    )
 
 
 class Arm(Model):
-    role: Role
-    components: tuple[Name, ...] = Field(default=(), max_length=100)
-    levels: dict[Name, bool] = Field(default_factory=dict)  # Of each factor, in a factorial design.
+    """One of the setups that are compared."""
+
+    role: Role = Field(
+        description="Whether it is the bare control, the last release (baseline), or a treatment."
+    )
+    components: tuple[Name, ...] = Field(
+        default=(), max_length=100, description="The names of the components that it adds."
+    )
+    levels: dict[Name, bool] = Field(
+        default_factory=dict, description="In a factorial design, whether each factor is on."
+    )
 
 
 class Exclusion(Model):
-    task: Text
-    reason: Text
+    """A task that is left out of the run."""
+
+    task: Text = Field(description="The task's name.")
+    reason: Text = Field(description="Why it is left out.")
 
 
 class Reward(Model):
@@ -85,6 +141,8 @@ class Reward(Model):
 
 
 class TaskSet(Model):
+    """The tasks to run, and what counts as passing one."""
+
     path: Text = Field(
         default=".",
         description="A folder of tasks, in this repository or in `commit`. "
@@ -97,9 +155,15 @@ class TaskSet(Model):
     include: tuple[Text, ...] = Field(
         default=(), max_length=5000, description="Names or globs of the tasks; by default all."
     )
-    digest: Digest | None = None
-    exclude: tuple[Exclusion, ...] = ()
-    reward: Reward = Reward()
+    digest: Digest | None = Field(
+        default=None, description="The digest of the tasks, from `plan pin`."
+    )
+    exclude: tuple[Exclusion, ...] = Field(
+        default=(), description="The tasks to leave out, each with a reason."
+    )
+    reward: Reward = Field(
+        default=Reward(), description="Which reward decides a pass, and how much of it is needed."
+    )
     agent_files: Literal["remove", "keep"] | None = Field(
         default=None,
         description="What to do, in every arm, with agent instructions, skills or settings "
@@ -108,62 +172,116 @@ class TaskSet(Model):
 
 
 class Seeds(Model):
-    schedule: Count
-    bootstrap: Count
+    """The seeds that make the run and its figures repeatable."""
+
+    schedule: Count = Field(description="Fixes the random order of the trials.")
+    bootstrap: Count = Field(description="Fixes the draws of the bootstrap.")
 
 
 class Budget(Model):
-    campaign_usd: float = Field(gt=0)
-    trial_usd: float = Field(gt=0)
+    """The most that may be spent, in US dollars."""
+
+    campaign_usd: float = Field(gt=0, description="For the whole campaign. It is never passed.")
+    trial_usd: float = Field(
+        gt=0, description="For one trial, whose requests are refused once it has spent this much."
+    )
 
 
 class Guardrails(Model):
     """Ceilings, per arm. A run past one is published with its figures and no verdict."""
 
-    max_fallback_rate: Share = 0.05
-    max_error_rate: Share = 0.10
-    max_cap_rate: Share | None = None
-    max_time_ratio: float | None = Field(default=None, gt=0)  # Mean agent time over the control's.
+    max_fallback_rate: Share = Field(
+        default=0.05, description="The share of attempts that another model may serve."
+    )
+    max_error_rate: Share = Field(
+        default=0.10, description="The share of attempts that may be errors, such as crashes."
+    )
+    max_cap_rate: Share | None = Field(
+        default=None, description="The share of attempts that may reach their spending cap."
+    )
+    max_time_ratio: float | None = Field(
+        default=None,
+        gt=0,
+        description="The most that the agent's mean time may be, divided by the control's.",
+    )
 
 
 class Limits(Model):
     """For each container. One that is not set here is the task's own, or else a default."""
 
-    timeout_sec: float | None = Field(default=None, gt=0)
-    cpus: float | None = Field(default=None, gt=0)
-    memory_mb: int | None = Field(default=None, ge=16)
-    disk_mb: int | None = Field(default=None, ge=1)
-    processes: int = Field(default=1024, ge=8)
-    output_mb: int = Field(default=32, ge=1, le=64)
+    timeout_sec: float | None = Field(
+        default=None, gt=0, description="The agent's time limit, in seconds."
+    )
+    cpus: float | None = Field(default=None, gt=0, description="The number of CPUs.")
+    memory_mb: int | None = Field(
+        default=None, ge=16, description="The memory limit, in megabytes."
+    )
+    disk_mb: int | None = Field(default=None, ge=1, description="The disk limit, in megabytes.")
+    processes: int = Field(default=1024, ge=8, description="The most processes at a time.")
+    output_mb: int = Field(
+        default=32, ge=1, le=64, description="The most that the agent may print, in megabytes."
+    )
 
 
 class Assumptions(Model):
     """How tasks and trials vary. A pilot estimates every one of these."""
 
-    pass_rate: Share = 0.7  # Of both arms.
-    cost_usd: float | None = Field(default=None, gt=0)  # Mean cost of a control attempt.
-    task_cost_sd: Spread = 0.6  # Of log cost, between tasks.
-    effect_cost_sd: Spread = 0.15  # Of the treatment's effect on log cost, between tasks.
-    trial_cost_sd: Spread = 0.3  # Of log cost, between trials of a task.
-    task_pass_sd: Spread = 1.5  # Of the log odds of passing, between tasks.
-    effect_pass_sd: Spread = 0.5  # Of the treatment's effect on those log odds, between tasks.
+    pass_rate: Share = Field(default=0.7, description="The pass rate of both arms.")
+    cost_usd: float | None = Field(
+        default=None, gt=0, description="The mean cost of an attempt in the control, in US dollars."
+    )
+    task_cost_sd: Spread = Field(
+        default=0.6, description="The standard deviation of log cost between tasks."
+    )
+    effect_cost_sd: Spread = Field(
+        default=0.15,
+        description="The standard deviation, between tasks, of the treatment's effect on log cost.",
+    )
+    trial_cost_sd: Spread = Field(
+        default=0.3, description="The standard deviation of log cost between trials of one task."
+    )
+    task_pass_sd: Spread = Field(
+        default=1.5,
+        description="The standard deviation, between tasks, of the log odds of passing.",
+    )
+    effect_pass_sd: Spread = Field(
+        default=0.5,
+        description="The standard deviation, between tasks, of the treatment's effect on the log "
+        "odds of passing.",
+    )
 
 
 class Power(Assumptions):
     """What the sample size assumes."""
 
-    ratio: float = Field(default=EXPECTED_RATIO, gt=0, lt=1)
-    reason: Text | None = None  # Why the plan departs from the standard's power statement.
+    ratio: float = Field(
+        default=EXPECTED_RATIO,
+        gt=0,
+        lt=1,
+        description="The true ratio of the treatment's cost per pass to the control's.",
+    )
+    reason: Text | None = Field(
+        default=None,
+        description="Why the plan departs from the standard's power statement, if it does.",
+    )
 
 
 class Threshold(Model):
     """A registered rate or count, with its bound."""
 
-    arm: Name
-    metric: Literal["pass-rate", "passes", "error-rate", "errors", "firing-rate", "firings"]
-    mechanism: Name | None = None  # Whose firings are counted.
-    at_least: float | None = Field(default=None, ge=0)
-    at_most: float | None = Field(default=None, ge=0)
+    arm: Name = Field(description="The arm that is measured.")
+    metric: Literal["pass-rate", "passes", "error-rate", "errors", "firing-rate", "firings"] = (
+        Field(description="The rate or count that is measured.")
+    )
+    mechanism: Name | None = Field(
+        default=None, description="The mechanism whose firings are counted."
+    )
+    at_least: float | None = Field(
+        default=None, ge=0, description="The lowest value that meets the threshold."
+    )
+    at_most: float | None = Field(
+        default=None, ge=0, description="The highest value that meets the threshold."
+    )
 
     @property
     def is_rate(self) -> bool:
@@ -173,58 +291,117 @@ class Threshold(Model):
 class Comparison(Model):
     """A further confirmatory test: of two arms, or of a factor's main effect."""
 
-    name: Name
-    treatment: Name | None = None
-    control: Name | None = None
-    factor: Name | None = None
-    tasks: Literal["all", "long"] = "all"
-    metric: Metric = "cost-of-pass"
+    name: Name = Field(description="The name that reports give it.")
+    treatment: Name | None = Field(default=None, description="The arm under test.")
+    control: Name | None = Field(default=None, description="The arm that it is compared against.")
+    factor: Name | None = Field(
+        default=None, description="In place of two arms, the factor whose main effect is tested."
+    )
+    tasks: Literal["all", "long"] = Field(
+        default="all", description="Whether it uses all tasks or only the long ones."
+    )
+    metric: Metric = Field(
+        default="cost-of-pass", description="What is compared. Tokens and time are per attempt."
+    )
 
 
 class Sequential(Model):
-    # Tasks finished at each look; the last is all.
-    looks: tuple[int, ...] = Field(min_length=2, max_length=25)
-    spending: Literal["delayed", "quadratic", "obrien-fleming", "pocock"] = "delayed"
-    futility: float = Field(default=0.08, ge=0, le=0.5)  # Stop below this chance of support.
-    harm: bool = True  # Stop once the intervals rule the hypothesis out.
+    """When to look at the results so far, and when to stop early."""
+
+    looks: tuple[int, ...] = Field(
+        min_length=2,
+        max_length=25,
+        description="How many tasks are finished at each look. The last is all of them.",
+    )
+    spending: Literal["delayed", "quadratic", "obrien-fleming", "pocock"] = Field(
+        default="delayed",
+        description='How the allowed chance of a false "supported" is divided among the looks.',
+    )
+    futility: float = Field(
+        default=0.08,
+        ge=0,
+        le=0.5,
+        description="Stop when the chance of ending with support falls below this.",
+    )
+    harm: bool = Field(
+        default=True, description="Whether to stop once the intervals rule the hypothesis out."
+    )
 
 
 class Mechanism(Model):
     """How to tell from a transcript that a mechanism fired."""
 
-    where: Literal["tool-name", "tool-input", "prompt", "output"]
-    contains: Text
+    where: Literal["tool-name", "tool-input", "prompt", "output"] = Field(
+        description="The part of the transcript to search."
+    )
+    contains: Text = Field(description="The text that shows that the mechanism fired.")
 
 
 class Plan(Model):
-    format: Literal[1]
-    rule: RuleName
-    margin: float = Field(default=MARGIN, gt=0, lt=1)
-    stop_condition: bool = False  # No saving is claimed unless the long tasks show one too.
-    agent: Agent
-    model: ModelSpec
-    image: Image  # For tasks with no image of their own.
-    components: dict[Name, Component] = Field(default_factory=dict, max_length=100)
-    arms: dict[Name, Arm] = Field(min_length=1, max_length=32)
-    no_baseline: Text | None = None  # Why there is no baseline arm.
-    tasks: TaskSet
-    trials: int = Field(ge=1, le=1000)
-    seeds: Seeds
-    concurrency: int = Field(default=2, ge=1, le=256)
-    budget: Budget
-    guardrails: Guardrails = Guardrails()
-    limits: Limits = Limits()
-    isolate_cache: bool = True  # Put a per-trial marker ahead of the treatment's text.
-    prices: PriceTable | None = None
-    power: Power | None = None
-    threshold: Threshold | None = None
-    factors: tuple[Name, ...] = ()
-    comparisons: tuple[Comparison, ...] = ()
-    sequential: Sequential | None = None
-    mechanisms: dict[Name, Mechanism] = Field(default_factory=dict)
-    judge: Judge | None = None
-    selector: Selector | None = None
-    not_claimed: tuple[Text, ...] = ()  # The author's additions to "What we do not claim".
+    """A plan's front matter."""
+
+    format: Literal[1] = Field(description="The version of the plan format.")
+    rule: RuleName = Field(description="How the result is decided.")
+    margin: float = Field(
+        default=MARGIN,
+        gt=0,
+        lt=1,
+        description="The largest drop in pass rate that is accepted. 0.125 is 12.5 points.",
+    )
+    stop_condition: bool = Field(
+        default=False,
+        description="If true, no saving is claimed unless the long tasks show one too.",
+    )
+    agent: Agent = Field(description="Which agent runs, and where its files come from.")
+    model: ModelSpec = Field(description="The model that the agent calls.")
+    image: Image = Field(description="The container image for tasks that have none of their own.")
+    components: dict[Name, Component] = Field(
+        default_factory=dict, max_length=100, description="What arms can add, by name."
+    )
+    arms: dict[Name, Arm] = Field(
+        min_length=1, max_length=32, description="The setups that are compared, by name."
+    )
+    no_baseline: Text | None = Field(
+        default=None, description="Why there is no baseline arm, if there is none."
+    )
+    tasks: TaskSet = Field(description="The tasks to run.")
+    trials: int = Field(ge=1, le=1000, description="How many times each task is run in each arm.")
+    seeds: Seeds = Field(description="Seeds for the order of the trials and for the bootstrap.")
+    concurrency: int = Field(default=2, ge=1, le=256, description="How many trials run at once.")
+    budget: Budget = Field(description="The most that may be spent.")
+    guardrails: Guardrails = Field(
+        default=Guardrails(), description="Ceilings for each arm. A run past one has no verdict."
+    )
+    limits: Limits = Field(default=Limits(), description="Limits for each container.")
+    isolate_cache: bool = Field(
+        default=True,
+        description="Whether a marker keeps each trial from using another's prompt cache.",
+    )
+    prices: PriceTable | None = Field(
+        default=None, description="The dated prices from which every cost is derived."
+    )
+    power: Power | None = Field(default=None, description="What the sample size assumes.")
+    threshold: Threshold | None = Field(
+        default=None, description="For the rule `threshold`, the rate or count and its bound."
+    )
+    factors: tuple[Name, ...] = Field(
+        default=(), description="The names of a factorial design's factors."
+    )
+    comparisons: tuple[Comparison, ...] = Field(
+        default=(), description="Further comparisons that can back a claim."
+    )
+    sequential: Sequential | None = Field(default=None, description="When the run may stop early.")
+    mechanisms: dict[Name, Mechanism] = Field(
+        default_factory=dict,
+        description="How to tell from a transcript that a mechanism fired, by name.",
+    )
+    judge: Judge | None = Field(default=None, description="A model that grades the answers.")
+    selector: Selector | None = Field(
+        default=None, description="For the rule `qualification`, the context selector under test."
+    )
+    not_claimed: tuple[Text, ...] = Field(
+        default=(), description='The author\'s additions to "What we do not claim".'
+    )
 
     def arms_with(self, role: Role) -> list[str]:
         return [name for name, arm in self.arms.items() if arm.role == role]

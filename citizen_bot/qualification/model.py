@@ -78,27 +78,31 @@ class Selector(DropRule):
 
 
 class CaseIdentity(Model):
-    task_id: str
-    group_id: str
-    split: Literal["development", "held_out"]
-    source_class: str
-    source_sha256: str
+    task_id: str = Field(description="The case's name.")
+    group_id: str = Field(description="The group of related cases that it belongs to.")
+    split: Literal["development", "held_out"] = Field(
+        description="Whether it is for development, or held out for the decision."
+    )
+    source_class: str = Field(description="The kind of text that its source is.")
+    source_sha256: str = Field(description="The SHA-256 of its source file.")
 
 
 class Case(CaseIdentity):
     source: str = Field(description="The source file's path, from the dataset's folder.")
-    goal: str
-    critical_facts: tuple[str, ...]
-    expected_answer: Any
+    goal: str = Field(description="The question that the model is asked.")
+    critical_facts: tuple[str, ...] = Field(
+        description="Passages of the source that the answer needs."
+    )
+    expected_answer: Any = Field(description="The right answer, as a JSON value.")
 
 
 class CaseOutline(CaseIdentity):
-    label_method: str
-    goal: Digest
+    label_method: str = Field(description="How the dataset's labels were made.")
+    goal: Digest = Field(description="The digest of the question.")
     facts: tuple[tuple[LineRange, ...], ...] = Field(
         description="The line ranges that hold each critical fact."
     )
-    answer: Digest
+    answer: Digest = Field(description="The digest of the right answer.")
 
     @property
     def digest(self) -> str:
@@ -109,21 +113,30 @@ class CaseOutline(CaseIdentity):
 class Span(Model):
     """Lines of a page, as a selector judged them. A span with no score is kept."""
 
-    start_line: int = Field(ge=1, strict=True)
-    end_line: int = Field(ge=1, strict=True)
-    protected: bool = Field(default=False, strict=True)
-    score: float | None = Field(default=None, ge=0, strict=True)
-    confidence: Share | None = Field(default=None, strict=True)
+    start_line: int = Field(ge=1, strict=True, description="The span's first line, from 1.")
+    end_line: int = Field(ge=1, strict=True, description="The span's last line.")
+    protected: bool = Field(
+        default=False, strict=True, description="Whether it must be kept, whatever its score."
+    )
+    score: float | None = Field(
+        default=None,
+        ge=0,
+        strict=True,
+        description="The selector's score. Only a low one lets the span be omitted.",
+    )
+    confidence: Share | None = Field(
+        default=None, strict=True, description="How sure the selector is of that score."
+    )
 
 
 class EvidenceInput(Model):
     """Which page an arm started from. The four arms of a task must agree on it."""
 
-    start_line: int
-    end_line: int
-    text_sha256: str
-    max_lines: int
-    max_bytes: int
+    start_line: int = Field(description="The page's first line in the source, from 1.")
+    end_line: int = Field(description="The page's last line in the source.")
+    text_sha256: str = Field(description="The SHA-256 of the page's text.")
+    max_lines: int = Field(description="The limit on lines under which the page was read.")
+    max_bytes: int = Field(description="The limit on bytes under which the page was read.")
 
     @classmethod
     def of(cls, page: SourcePage) -> "EvidenceInput":
@@ -139,33 +152,39 @@ class EvidenceInput(Model):
 class Shown(Model):
     """What the primary model was given."""
 
-    page: EvidenceInput
-    masked_lines: tuple[int, ...]
-    kept: tuple[LineRange, ...]
+    page: EvidenceInput = Field(description="The page that the arm started from.")
+    masked_lines: tuple[int, ...] = Field(description="The lines in which a credential was masked.")
+    kept: tuple[LineRange, ...] = Field(description="The ranges of lines that were shown.")
     sha256: str = Field(description="The hash of the text that was shown, markers included.")
-    bytes: Count
+    bytes: Count = Field(description="The size of the text that was shown.")
 
 
 class Material(Model):
     """The text behind an attempt, present only where the plan publishes its sources."""
 
-    case: Case
-    source: str
+    case: Case = Field(description="The case, with its question and its labels.")
+    source: str = Field(description="The text of its source.")
 
 
 class Observed(Model):
-    type: Literal["observed"] = "observed"
+    type: Literal["observed"] = Field(default="observed", description="The kind of entry.")
     spans: tuple[Span, ...] = Field(description="The selector's reply, in the arms that run it.")
-    shown: Shown
+    shown: Shown = Field(description="The page, and the lines of it that the model saw.")
     answer: Digest | None = Field(
         description="The seal of the agent's answer. Null if it gave no JSON."
     )
-    selection_ms: Milliseconds
+    selection_ms: Milliseconds = Field(
+        description="The time that the selector took, in milliseconds."
+    )
     preprocessing_ms: Milliseconds = Field(
         description="The time before the agent starts, selection included."
     )
-    recovery_calls: Count
+    recovery_calls: Count = Field(
+        description="How many tool calls the model made to recover omitted lines."
+    )
     trace: Digest = Field(
         description="The digest of the whole record in the run folder's private/trials."
     )
-    material: Material | None = None
+    material: Material | None = Field(
+        default=None, description="The case and its source, if the plan publishes them."
+    )

@@ -14,11 +14,15 @@ from citizen_bot.tasks.task import CheckScope, Task
 
 
 class TaskEntry(Model):
-    name: Text
+    """One task of the set."""
+
+    name: Text = Field(description="The task's name.")
     digest: Digest = Field(description="The digest of all the task's files.")
-    long: bool = False
-    date: datetime.date | None = None
-    kind: str | None = None
+    long: bool = Field(default=False, description="Whether the task counts as long.")
+    date: datetime.date | None = Field(
+        default=None, description="The date that the task's metadata gives it."
+    )
+    kind: str | None = Field(default=None, description="The kind of work that it asks for.")
     check_scope: CheckScope = Field(
         default="workspace", description="What the check sees of the agent's work."
     )
@@ -38,8 +42,10 @@ class TaskEntry(Model):
 
 
 class TaskManifest(Model):
-    digest: Digest
-    tasks: tuple[TaskEntry, ...]
+    """tasks.json: the task set that the plan pins."""
+
+    digest: Digest = Field(description="The digest of the set, which the plan pins.")
+    tasks: tuple[TaskEntry, ...] = Field(description="Every task of the set, excluded ones too.")
 
     @property
     def names(self) -> list[str]:

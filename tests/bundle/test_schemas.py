@@ -22,6 +22,24 @@ def test_the_published_schemas_are_current():
     assert stored == current, "Run: python -m citizen_bot.bundle.schemas schemas"
 
 
+def undescribed(name, schema):
+    for model, part in {name: schema, **schema.get("$defs", {})}.items():
+        for field, described in part.get("properties", {}).items():
+            if not described.get("description", "").strip():
+                yield f"{model}.{field}"
+
+
+def test_every_property_has_a_description():
+    files = sorted((ROOT / "schemas").iterdir())
+    lacking = {
+        field for file in files for field in undescribed(file.name, json.loads(file.read_text()))
+    }
+
+    assert files
+    # Pydantic drops a field's description if it only repeats the docstring of the field's model.
+    assert sorted(lacking) == []
+
+
 def test_another_library_accepts_a_bundle_by_them_and_refuses_a_bad_row(tmp_path):
     path = build_bundle(tmp_path, tasks=1, trials=1)
     row = json.loads((path / "rows.jsonl").read_text().splitlines()[0])
