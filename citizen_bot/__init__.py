@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from citizen_bot.rules.analyze import analyze
     from citizen_bot.verifier.verify import verify
 
-__version__ = "0.1.1"
+__version__ = "0.2.0"
 __all__ = ["CitizenError", "analyze", "check_profile", "verify"]
 
 _HOMES = {

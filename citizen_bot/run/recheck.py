@@ -171,6 +171,10 @@ def _reward(check: Check | None, rule: Reward) -> float | None:
         return None
 
 
+def _shown(reward: float | None) -> str:
+    return "none" if reward is None else f"{reward:g}"
+
+
 def page(result: Recheck) -> Page:
     agreeing, differing, skipped = map(result.with_result, ("agrees", "differs", "skipped"))
     checked = count(len(agreeing) + len(differing), "attempt")
@@ -178,7 +182,7 @@ def page(result: Recheck) -> Page:
     if differing:
         headline = Headline("bad", f"The reward differs for {len(differing):,} of {checked}{rest}")
     elif agreeing:
-        headline = Headline("good", f"The reward agrees in every one of {checked}{rest}")
+        headline = Headline("good", f"The reward agrees for {checked}{rest}")
     else:
         headline = Headline("bad", "No attempt could be rechecked")
     alone = [attempt for attempt in skipped if attempt.task not in result.skipped_tasks]
@@ -187,8 +191,11 @@ def page(result: Recheck) -> Page:
             str(each.position),
             say("`{}`", each.task),
             say("`{}`", each.arm),
-            *("none" if r is None else f"{r:g}" for r in (each.stored_reward, each.reward)),
-            prose(each.reason or "") if each in differing else prose(f"Skipped: {each.reason}"),
+            _shown(each.stored_reward),
+            _shown(each.reward) if each.result == "differs" else "",
+            prose(each.reason or "")
+            if each.result == "differs"
+            else prose(f"Skipped: {each.reason}"),
         ]
         for each in [*differing, *alone][:_SHOWN]
     ]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from citizen_bot.agents.adapter import GATEWAY
 from citizen_bot.bundle.audit import Audit, join_audits
 from citizen_bot.bundle.manifest import (
     ArmManifest,
@@ -78,6 +79,14 @@ def test_joining_keeps_an_image_that_a_resume_replaced():
     assert (image.digest, image.earlier) == (OTHER, (ONE,))
     with pytest.raises(CheckFailedError, match="different arms"):
         join_manifests([VALID, VALID.model_copy(update=with_arm("bare", command=("other",)))])
+
+
+def test_an_arm_that_names_the_gateways_port_of_format_1_is_the_same_arm():
+    then, now = (
+        VALID.model_copy(update=with_arm("bare", command=("run", f"{address}/v1")))
+        for address in ("http://127.0.0.1:8080", GATEWAY)
+    )
+    assert join_manifests([then, now]).arms["bare"].digest == now.arms["bare"].digest
 
 
 def test_a_failed_rebuild_survives_joining():
