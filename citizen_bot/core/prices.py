@@ -1,17 +1,22 @@
 """The dated price table and the one function that turns tokens into dollars."""
 
+import math
 import re
 from datetime import date
+from typing import Annotated
 
 from pydantic import Field
 
 from citizen_bot.core.model import Count, Model, Text, Usd
 
 _DATE_SUFFIX = re.compile(r"(-\d{8}|-\d{4}-\d\d-\d\d)?")
+# What providers call the service tier and the region that their list prices are for.
+_STANDARD_TIERS = ("standard", "default", "auto", "on_demand", "provisioned")
+_STANDARD_REGIONS = ("global", "not_available")
 
 
 class Usage(Model):
-    """Tokens by class. The classes do not overlap: `input` excludes cache reads and writes."""
+    """Tokens by class. `input` excludes cache reads and writes."""
 
     input: Count = Field(
         default=0,
@@ -26,14 +31,20 @@ class Usage(Model):
     cache_write_1h: Count = Field(
         default=0, description="Prompt tokens written to the cache for the extended lifetime."
     )
+    read_and_written: Count = Field(
+        default=0,
+        exclude_if=lambda value: not value,
+        description="Prompt tokens that were billed both as a cache write and as a cache read.",
+    )
 
     @property
     def prompt(self) -> int:
-        """Every input token, cached or not."""
-        return self.input + self.cache_read + self.cache_write + self.cache_write_1h
+        """Every input token, cached or not, counted once."""
+        cached = self.cache_read + self.cache_write + self.cache_write_1h
+        return self.input + max(self.cache_read, cached - self.read_and_written)
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(**{name: getattr(self, name) + getattr(other, name) for name in TOKEN_CLASSES})
+        return Usage(**{name: count + getattr(other, name) for name, count in vars(self).items()})
 
 
 TOKEN_CLASSES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
@@ -72,6 +83,31 @@ class ModelPrice(Rates):
         description="The model's largest prompt: the worst case of a request that holds a PDF.",
     )
     tiers: tuple[Tier, ...] = Field(default=(), description="Other rates for long prompts.")
+    multipliers: dict[str, Annotated[float, Field(gt=0, le=100)]] = Field(
+        default_factory=dict,
+        exclude_if=lambda value: not value,
+        description="What every rate is multiplied by when a reply names this service tier or "
+        "region, such as `priority: 2` or `us: 1.1`.",
+    )
+
+    def unlisted(self, service_tier: str | None, region: str | None) -> list[str]:
+        """Returns those of the two names that are neither standard nor in `multipliers`."""
+        served = ((service_tier, _STANDARD_TIERS), (region, _STANDARD_REGIONS))
+        return [n for n, standard in served if n and n not in (*standard, *self.multipliers)]
+
+    def as_served(self, service_tier: str | None, region: str | None) -> "ModelPrice | None":
+        """Returns the price in this service tier and region, or None if the plan does not say."""
+        if self.unlisted(service_tier, region):
+            return None
+        factor = math.prod(self.multipliers.get(name, 1) for name in (service_tier, region) if name)
+        if factor == 1:
+            return self
+
+        def scaled(rates: Rates) -> dict[str, float]:
+            return {name: getattr(rates, name) * factor for name in TOKEN_CLASSES}
+
+        tiers = tuple(tier.model_copy(update=scaled(tier)) for tier in self.tiers)
+        return self.model_copy(update={**scaled(self), "tiers": tiers, "multipliers": {}})
 
     def rates_for(self, prompt_tokens: int) -> Rates:
         """Returns the rates that apply to a request with a prompt of this length."""
@@ -97,7 +133,9 @@ class ModelPrice(Rates):
             max(r.input, r.cache_read, r.cache_write, r.cache_write_1h) for r in possible
         )
         dearest_output = max(r.output for r in possible)
-        return (prompt_tokens * dearest_input + output_tokens * dearest_output) / 1e6
+        # A reply has one service tier and one region.
+        factor = math.prod(sorted([1.0, 1.0, *self.multipliers.values()])[-2:])
+        return factor * (prompt_tokens * dearest_input + output_tokens * dearest_output) / 1e6
 
 
 class PriceTable(Model):

@@ -155,7 +155,9 @@ def _prices(document: PlanDocument) -> Iterator[Edit]:
     from citizen_bot.drafting.prices import BLANK, DRAFTED_WITH, draft_price
 
     today = datetime.now(UTC).date()
-    drafts = {use.id: draft_price(use.spec.provider, use.id, today) for use in unpriced}
+    drafts = {
+        use.id: draft_price(use.spec.provider, use.id, today, use.spec.api) for use in unpriced
+    }
     models = {model: draft.price if draft else BLANK for model, draft in drafts.items()}
     pages = [*(table.sources if table else ()), *(d.page for d in drafts.values() if d)]
     header = {

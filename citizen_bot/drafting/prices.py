@@ -19,6 +19,7 @@ _UNITS = {
     "cache_write": "cache_write_mtok",
     "cache_write_1h": "cache_write_1h_mtok",
 }
+_OPENROUTER_API = re.compile(r"https://openrouter\.ai(/|$)", re.IGNORECASE)
 BLANK: dict[str, Any] = dict.fromkeys([*_UNITS, "max_output_tokens"])
 
 
@@ -27,10 +28,15 @@ class Draft(NamedTuple):
     page: str
 
 
-def draft_price(provider_name: str, model_id: str, day: date) -> Draft | None:
-    """Returns a model's listed price on a day, or None if the list does not have it."""
+def draft_price(provider_name: str, model_id: str, day: date, api: str = "") -> Draft | None:
+    """Returns a model's listed price on a day, or None if the list does not have it.
+
+    The price is OpenRouter's if `api` is its address, since other hosts use the same model IDs.
+    """
     provider = PROVIDERS[provider_name]
-    vendor = next((p for p in get_snapshot().providers if p.id == provider.price_list_id), None)
+    is_resold = bool(_OPENROUTER_API.match(api))
+    list_id = "openrouter" if is_resold else provider.price_list_id
+    vendor = next((p for p in get_snapshot().providers if p.id == list_id), None)
     if vendor is None:
         return None
     model = next((model for model in vendor.models if _is_exactly(model, model_id)), None)
@@ -41,10 +47,14 @@ def draft_price(provider_name: str, model_id: str, day: date) -> Draft | None:
     if provider.cache_writes_cost_as_input and units["cache_write"] is None:
         # Such a model's cache writes are not a class of their own: they are billed as input.
         units["cache_write"] = units["cache_write_1h"] = units["input"]
+    elif is_resold and units["cache_write_1h"] is None:
+        # The list lacks this rate. Only Anthropic's models have one: twice the input rate.
+        is_claude = model.id.startswith("anthropic/")
+        units["cache_write_1h"] = _doubled(units["input"]) if is_claude else units["cache_write"]
     starts = {tier.start for unit in units.values() for tier in getattr(unit, "tiers", ())}
     tiers = [{"above": start, **_rates(units, start)} for start in sorted(starts)]
     # The list has no output limits, and no reply is longer than the context window.
-    limit = provider.output_limits.get(model.id, model.context_window)
+    limit = provider.output_limits.get(model.id.rpartition("/")[2], model.context_window)
     price = {**_rates(units, -1), "max_output_tokens": limit}
     return Draft(price | ({"tiers": tiers} if tiers else {}), vendor.pricing_urls[0])
 
@@ -55,6 +65,13 @@ def _is_exactly(model: types.ModelInfo, model_id: str) -> bool:
     clauses = getattr(model.match, "or_", [model.match])
     named = {model.id, *(c.equals for c in clauses if isinstance(c, types.ClauseEquals))}
     return model_id in named or (undated in named and model.match.is_match(model_id))
+
+
+def _doubled(unit: Any) -> Decimal | types.TieredPrices | None:
+    if isinstance(unit, types.TieredPrices):
+        tiers = [types.Tier(start=tier.start, price=2 * tier.price) for tier in unit.tiers]
+        return types.TieredPrices(base=2 * unit.base, tiers=tiers)
+    return None if unit is None else Decimal(2 * unit)
 
 
 def _rates(units: dict[str, Any], start: int) -> dict[str, str | None]:

@@ -122,7 +122,7 @@ def test_fault_17_a_resume_keeps_finished_trials_and_their_spend(tmp_path, small
 
 def test_fault_7_the_budget_holds_across_a_resume(tmp_path, small_image):
     def dear(conversation):  # $0.03 a request, of a worst case near $0.05.
-        return solves(conversation)._replace(usage=Usage(output=2000))
+        return solves(conversation)._replace(usage=Usage(input=1, output=2000))
 
     with ScriptedModel(dear) as model:
         budget = {"campaign_usd": 0.15}

@@ -37,7 +37,7 @@ def prepare(body: Json, marker: str | None, marker_first: bool) -> None:
         return
     # Servers differ in whether tools or messages come first, so both are marked.
     if marker_first and (tools := body.get("tools")):
-        wire.mark_description(tools[0][tools[0]["type"]], marker)
+        wire.mark_description(tools[0][openai_shared.tool_type(tools[0])], marker)
     if first := next((message for message in body["messages"] if message.get("content")), None):
         first["content"] = wire.with_marker(first["content"], marker)
 
@@ -55,7 +55,9 @@ class _Meter(Meter):
         super().__init__()
         self._texts: dict[str, list[str]] = {}
         self._calls: dict[int, Json] = {}
+        self._blocks: list[Json] = []
         self._stopped = False
+        self._counted = False  # Whether `usage` covers all that the model has said so far.
 
     def read_whole(self, reply: Json) -> None:
         self._stopped = self.finished = True
@@ -63,19 +65,28 @@ class _Meter(Meter):
 
     def read_event(self, event: Json) -> None:
         self.read_ids(event)
+        self.read_service(event)
         self.note_error(event.get("error"))
         for choice in event.get("choices") or ():
             self._add(choice.get("delta") or choice.get("message") or {})
             self._stopped |= bool(choice.get("finish_reason"))
-        if event.get("usage"):  # Some servers send a running count with every chunk.
-            self.usage = openai_shared.usage(event["usage"], "prompt", "completion")
-            self.metered = self._stopped
-        self.finished |= self.metered or event.get("type") == "[DONE]"
+        # Some servers send a running count with every chunk.
+        counts = event.get("usage") or (event.get("x_groq") or {}).get("usage")
+        if counts and self.note_usage(openai_shared.usage(counts, "prompt", "completion")):
+            self._counted, self.metered = True, self._stopped
+        if event.get("type") == "[DONE]":  # Some servers never give a finish_reason.
+            self.metered |= self._counted and not self.error
+            self.finished = True
+        self.finished |= self.metered
 
     def _add(self, delta: Json) -> None:
         for name, piece in delta.items():
+            if piece and name != "role":
+                self._counted = False
             if name != "role" and isinstance(piece, str):
                 self._texts.setdefault(name, []).append(piece)
+            elif name == "content" and isinstance(piece, list):  # Mistral's reasoning models.
+                self._blocks += piece
         for position, piece in enumerate(delta.get("tool_calls") or ()):
             call = self._calls.setdefault(piece.get("index", position), {})
             for name, value in piece.items():
@@ -88,6 +99,9 @@ class _Meter(Meter):
 
     def reply_parts(self) -> list[Part]:
         message: Json = {name: "".join(pieces) for name, pieces in self._texts.items()}
+        if self._blocks:
+            text = message.get("content")
+            message["content"] = self._blocks + ([{"type": "text", "text": text}] if text else [])
         if self._calls:
             message["tool_calls"] = list(self._calls.values())
         return [wire.as_part({"role": "assistant", **message})] if message else []

@@ -33,6 +33,7 @@ _FIELDS: dict[str, tuple[object, ...]] = {
 _PREDEFINED = re.compile(r"(bash|text_editor|memory|computer)_\d{8}")
 _PREDEFINED_TOKENS = 10_000
 _IMAGE_TOKENS = 10_000  # The server scales an image down to under half of this.
+_PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _ATTRIBUTION = "x-anthropic-billing-header"  # Claude Code's first system block. It must stay first.
 
 
@@ -112,6 +113,7 @@ class _Meter(Meter):
     def __init__(self) -> None:
         super().__init__()
         self._counts: Json = {}
+        self._stopped = False
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[tuple[int, str], list[str]] = {}
 
@@ -120,8 +122,7 @@ class _Meter(Meter):
         self.note_error(reply.get("error"))
         self._blocks = dict(enumerate(reply.get("content") or ()))
         self.finished = True
-        self._count(reply["usage"])
-        self.metered = True
+        self.metered = self._count(reply["usage"])
 
     def read_event(self, event: Json) -> None:
         match event["type"]:
@@ -135,19 +136,28 @@ class _Meter(Meter):
                     if name != "type" and isinstance(piece, str):
                         self._pieces.setdefault((event["index"], name), []).append(piece)
             case "message_delta":
-                self._count(event["usage"])
-                self.metered = bool(event["delta"]["stop_reason"])
+                counted = self._count(event["usage"])
+                self._stopped |= bool(event["delta"].get("stop_reason"))
+                self.metered |= counted and self._stopped
             case "message_stop":
                 self.finished = True
             case "error":
                 self.note_error(event["error"])
 
-    def _count(self, counts: Json) -> None:
+    def _count(self, counts: Json) -> bool:
+        """Returns whether these counts can be the final ones."""
+        self.read_service(counts)
+        given = {name: value for name, value in counts.items() if value is not None}
+        if not any(map(given.get, _PROMPT_COUNTS)):  # Placeholders must not erase a real count.
+            given |= {name: self._counts[name] for name in _PROMPT_COUNTS if name in self._counts}
         # Later counts are cumulative: they replace the earlier ones and never add to them.
-        self._counts |= {name: value for name, value in counts.items() if value is not None}
-        self.usage = _usage(self._counts)
+        self._counts |= given
+        has_prompt = self.note_usage(_usage(self._counts))
         iterations = self._counts.get("iterations", ())
         self.compactions = tuple(_usage(i) for i in iterations if i["type"] == "compaction")
+        is_placeholder = not any(map(counts.get, (*_PROMPT_COUNTS, "output_tokens")))
+        # A reply that stops after compacting has no tokens but the compaction's.
+        return (has_prompt and not is_placeholder) or any(each.prompt for each in self.compactions)
 
     def _content(self) -> list[Json]:
         for (index, name), pieces in self._pieces.items():

@@ -6,11 +6,13 @@ from citizen_bot.core.prices import Usage
 from citizen_bot.providers.protocols.wire import UNBOUNDED, Json, NotAllowedError, ToolUse
 
 FIELDS: dict[str, tuple[object, ...]] = {
-    "service_tier": ("auto", "default"),
+    "service_tier": ("auto", "default", "on_demand"),
     "moderation": (),
 }
 _IMAGE_TOKENS = 50_000  # Some small models count a large image as about 48,000.
-_SEARCHING_MODELS = ("-search", "-deep-research")
+_SEARCHING_MODELS = ("-search", "-deep-research", ":online", "compound-beta", "groq/compound")
+# Mistral's, DeepSeek's and Moonshot's names for cache reads, beside the prompt's count.
+_CACHE_READS = ("num_cached_tokens", "prompt_cache_hit_tokens", "cached_tokens")
 _UNPRICED_BLOCKS = ("input_audio", "audio", "input_video", "video_url", "item_reference")
 
 
@@ -20,22 +22,27 @@ def refuse_searching_model(body: Json) -> None:
         raise NotAllowedError(f"the model {body['model']} searches the web")
 
 
+def tool_type(tool: Json) -> str:
+    """Returns a tool's type. Mistral's clients leave it out of a function."""
+    return "function" if "type" not in tool and "function" in tool else str(tool["type"])
+
+
 def refuse_server_tools(tools: list[Json] | None) -> None:
     """Raises NotAllowedError if any tool would run on the provider's side."""
     for tool in tools or ():
-        kind = tool["type"]
+        kind = tool_type(tool)
         if kind == "namespace":
             refuse_server_tools(tool["tools"])
-        elif not _runs_on_the_client(tool):
+        elif not _runs_on_the_client(kind, tool):
             raise NotAllowedError(f"the tool {kind} runs on the provider's side")
 
 
-def _runs_on_the_client(tool: Json) -> bool:
-    if tool["type"] == "tool_search":
+def _runs_on_the_client(kind: str, tool: Json) -> bool:
+    if kind == "tool_search":
         return tool.get("execution") == "client"
-    if tool["type"] == "shell":
+    if kind == "shell":
         return (tool.get("environment") or {}).get("type") == "local"
-    return tool["type"] in ("function", "custom", "local_shell", "apply_patch")
+    return kind in ("function", "custom", "local_shell", "apply_patch")
 
 
 def block_tokens(block: Json) -> int:
@@ -62,16 +69,20 @@ def usage(counts: Json, prompt: str, output: str) -> Usage:
     OpenAI's input count includes what was read from the cache and written to it.
     """
     details = counts.get(f"{prompt}_tokens_details") or {}
-    read, written = details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0
+    read = details.get("cached_tokens") or next(filter(None, map(counts.get, _CACHE_READS)), 0)
+    written = details.get("cache_write_tokens") or 0
     long = (details.get("cache_write_tokens_details") or {}).get("ttl_12h_tokens") or 0
     total = counts[f"{prompt}_tokens"]
+    # Gemini's cache is written first and then read, so OpenRouter counts and bills both.
+    both = min(read, written) if read + written > total else 0
     return Usage(
-        input=max(0, total - read - written),
+        input=max(0, total - read - written + both),
         # Some compatible servers count reasoning in the total alone.
         output=max(counts[f"{output}_tokens"], (counts.get("total_tokens") or 0) - total),
         cache_read=read,
         cache_write=written - long,
         cache_write_1h=long,
+        read_and_written=both,
     )
 
 

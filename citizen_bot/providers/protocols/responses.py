@@ -39,13 +39,20 @@ def inspect(body: Json) -> InspectedRequest:
     for item in _items(body):
         if not (item.get("type") or item.get("role")):
             raise NotAllowedError("an item reference brings content from outside the trial")
-        if item.get("type") == "reasoning" and item.get("id") and not item.get("encrypted_content"):
-            extra += wire.UNBOUNDED  # The server holds its text.
+        if _is_stored_reasoning(item):
+            extra += wire.UNBOUNDED
     extra += sum(map(openai_shared.block_tokens, wire.blocks(_items(body))))
     compacts = bool(body.get("context_management"))
     return InspectedRequest(
         wire.text_or_none(effort), body.get("max_output_tokens"), extra, compacts
     )
+
+
+def _is_stored_reasoning(item: Json) -> bool:
+    """Whether the item only names reasoning that the server holds. A summary is not its text."""
+    if item.get("type") != "reasoning" or not item.get("id") or item.get("encrypted_content"):
+        return False
+    return not any(block.get("text") for block in item.get("content") or ())
 
 
 def prepare(body: Json, marker: str | None, marker_first: bool) -> None:
@@ -84,17 +91,18 @@ class _Meter(Meter):
 
     def read_whole(self, reply: Json) -> None:
         self.read_ids(reply)
+        self.read_service(reply)
         self.note_error(reply.get("error"))
         self._items = reply.get("output") or self._items
         self.finished = True
-        self.usage = openai_shared.usage(reply["usage"], "input", "output")
-        self.metered = True
+        self.metered = self.note_usage(openai_shared.usage(reply["usage"], "input", "output"))
 
     def read_event(self, event: Json) -> None:
         if event["type"] in _LAST_EVENTS:
             self.read_whole(event["response"])
         elif event["type"] == "response.created":
             self.read_ids(event["response"])
+            self.read_service(event["response"])
         elif event["type"] == "response.output_item.done":
             self._items.append(event["item"])
         elif event["type"] == "error":

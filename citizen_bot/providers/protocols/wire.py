@@ -49,6 +49,8 @@ class Meter(ABC):
     def __init__(self) -> None:
         self.model: str | None = None
         self.response_id: str | None = None
+        self.service_tier: str | None = None
+        self.inference_geo: str | None = None
         self.usage: Usage | None = None
         self.compactions: tuple[Usage, ...] = ()
         self.finished = False  # The protocol's last event came.
@@ -59,6 +61,20 @@ class Meter(ABC):
         """Keeps the model's name and the reply's ID, if `reply` gives them."""
         self.model = text_or_none(reply.get("model")) or self.model
         self.response_id = text_or_none(reply.get("id")) or self.response_id
+
+    def read_service(self, fields: Json) -> None:
+        """Keeps the service tier and the region that served the reply, if `fields` gives them."""
+        self.service_tier = _name_or_none(fields.get("service_tier")) or self.service_tier
+        self.inference_geo = _name_or_none(fields.get("inference_geo")) or self.inference_geo
+
+    def note_usage(self, usage: Usage) -> bool:
+        """Keeps `usage` unless it is all zeros, and returns whether it can be the final count.
+
+        Every request has a prompt, so a count without one is a server's placeholder.
+        """
+        if usage.prompt or usage.output:
+            self.usage = usage
+        return usage.prompt > 0
 
     def note_error(self, error: object) -> None:
         """Keeps the message of a reply's error, if there is one."""
@@ -107,6 +123,10 @@ class ApiProtocol(Protocol):
 def text_or_none(value: object) -> str | None:
     """Returns `value` if it is a string that is not empty, and otherwise None."""
     return value if isinstance(value, str) and value else None
+
+
+def _name_or_none(value: object) -> str | None:
+    return str(value)[:50] if value else None
 
 
 def refuse_fields(body: Json, harmless: Mapping[str, tuple[object, ...]]) -> None:
