@@ -1,15 +1,20 @@
 """Item 5: paired per-task results, with intervals and the intra-cluster correlation."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+
+from pydantic_core import to_json
 
 from citizen_bot.bundle.index import REPORT, ROWS, STOPS
-from citizen_bot.bundle.record_reader import record_name
+from citizen_bot.bundle.record import Message, Reply
+from citizen_bot.bundle.record_reader import Record, record_name
+from citizen_bot.core.hashing import digest
 from citizen_bot.rules.sequential import replay_faults
 from citizen_bot.verifier.checks import Checks, Note, broken, figure_notes, missed, row_notes
 from citizen_bot.verifier.evidence import Evidence, Published
 
 CHECKS = Checks()
+_SMALL_ID = re.compile(r"chatcmpl-\d{1,3}")  # Ollama draws its IDs from under a thousand.
 _DECIMAL = re.compile(r"(?<![\w.$])\d\.\d{2,12}(?!\d)")
 
 
@@ -43,11 +48,29 @@ def _paired(evidence: Evidence) -> Iterator[Note]:
 
 @CHECKS.add("real-repeats", "recomputed", "No reply was served twice, as a response cache would.")
 def _repeats(evidence: Evidence) -> Iterator[Note]:
-    for response_id, (first, *later) in evidence.response_ids.items():
-        if other := next((position for position in later if position != first), None):
-            message = f"Response {response_id[:80]} was served to trial {first} too"
-            fix = "Turn off the response cache between the runner and the model, and run again."
-            yield missed(message, record_name(other), fix)
+    shared = {name: at for name, at in evidence.response_ids.items() if len(set(at)) > 1}
+    first_served: dict[tuple[str, str], int] = {}
+    for position in sorted({position for positions in shared.values() for position in positions}):
+        for response_id, content in _contents(evidence.bundle.record(position), shared):
+            first = first_served.setdefault((response_id, content), position)
+            if first != position and response_id in shared:
+                del shared[response_id]  # Each is reported once.
+                message = f"Response {response_id[:80]} was served to trial {first} too"
+                fix = "Turn off the response cache between the runner and the model, and run again."
+                yield missed(message, record_name(position), fix)
+
+
+def _contents(record: Record, response_ids: Container[str]) -> Iterator[tuple[str, str]]:
+    """The ID of each such reply, and a digest of what it said. An ID alone can repeat by chance."""
+    replies = [r for r in record.all(Reply) if r.response_id and r.response_id in response_ids]
+    wanted = {reply.message for reply in replies}
+    messages = (entry for entry in record.entries(b'"message"') if isinstance(entry, Message))
+    said = {message.id: message.content for message in messages if message.id in wanted}
+    for reply in replies:
+        response_id, calls = str(reply.response_id), [call.input for call in reply.tool_calls]
+        # Among so few IDs, even a stock answer such as "Done." comes twice under one.
+        prompt = reply.usage.prompt if _SMALL_ID.fullmatch(response_id) else None
+        yield response_id, digest(to_json([said.get(reply.message or 0), calls, prompt]))
 
 
 @CHECKS.add("stopping-rule", "recomputed", "The run stopped early only where its rule stops it.")
