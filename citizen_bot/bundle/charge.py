@@ -38,6 +38,7 @@ def charge(request: Request, reply: Reply | None, prices: PriceTable) -> Charge:
     tokens = sum(reply.compactions, reply.usage)
     served = reply.model or request.model
     price = prices.models.get(served) or (asked if is_snapshot_of(served, request.model) else None)
+    price = price and price.as_served(reply.service_tier, reply.inference_geo)
     if price is None:
         passes = (reply.usage, *reply.compactions)
         dearest = max(sum(map(other.cost, passes)) for other in prices.models.values())

@@ -85,6 +85,14 @@ class Running(Model):
     at: AwareDatetime = Field(description="When it happened, by the runner's clock.")
 
 
+class Repeat(Model):
+    """A stretch of an earlier conversation that was sent again."""
+
+    of: int = Field(description="The ID of the last message of that conversation.")
+    start: Count = Field(description="How many of its messages come before the stretch.")
+    count: int = Field(ge=1, description="How many messages the stretch has.")
+
+
 class Message(Model):
     """One part of a conversation on the wire, stored once. `parent` links a prefix tree."""
 
@@ -97,6 +105,12 @@ class Message(Model):
         description='Its role as sent, or "tools" or "system" for those fields of a request.'
     )
     content: JsonValue = Field(description="Its content as sent, with secrets removed.")
+    repeats: Repeat | None = Field(
+        default=None,
+        exclude_if=lambda value: value is None,
+        description='The earlier messages that it stands for. Its role is then "repeat", and its '
+        "content is null.",
+    )
 
 
 class Request(Model):
@@ -146,6 +160,16 @@ class Reply(Model):
         description="The tokens that the provider reported, as far as the reply arrived."
     )
     metered: bool = Field(description="Whether `usage` is final. If not, it is only a lower bound.")
+    service_tier: str | None = Field(
+        default=None,
+        exclude_if=lambda value: value is None,
+        description="The service tier that served it, if the provider says.",
+    )
+    inference_geo: str | None = Field(
+        default=None,
+        exclude_if=lambda value: value is None,
+        description="The region that served it, if the provider says.",
+    )
     compactions: tuple[Usage, ...] = Field(
         default=(),
         description="The tokens of passes that the server made first, which are billed on top.",

@@ -223,6 +223,8 @@ class TrialBudget:
             response_id=meter.response_id,
             usage=meter.usage or Usage(),
             metered=meter.metered,
+            service_tier=meter.service_tier,
+            inference_geo=meter.inference_geo,
             compactions=meter.compactions,
             error=error and error[:1000],
             message=message,

@@ -15,6 +15,7 @@ from citizen_bot.bundle.record import (
     Finish,
     Launch,
     LaunchFailed,
+    Message,
     Reply,
     Request,
     Running,
@@ -96,10 +97,27 @@ def _whole(trial: RecordedTrial) -> Iterator[Note]:
     }
     if lost := sorted(filter(None, needed - record.parents.keys())):
         yield broken(f"The transcript is shortened: message {lost[0]} is missing", trial.file)
+    elif stray := _stray_repeat(record):
+        message = f"message {stray} repeats messages that the record lacks"
+        yield broken(f"The transcript is shortened: {message}", trial.file)
     if not _ATTEMPT[record.start.format].fullmatch(_steps(record)):
         yield broken("Its launches, exit and check are not those of one attempt", trial.file)
     elif trial.row.outcome == "completed" and not record.all(Launch):
         yield broken("It has a result and no launch in a container", trial.file)
+
+
+def _stray_repeat(record: Record) -> int | None:
+    """The ID of the first message that stands for more than an earlier conversation holds."""
+    found = (entry for entry in record.entries(b'"repeats"') if isinstance(entry, Message))
+    if not (repeats := {message.id: message.repeats for message in found if message.repeats}):
+        return None
+    lengths: dict[int | None, int] = {}  # Of the conversation that ends at each message.
+    for number, parent in sorted(record.parents.items()):
+        repeat = repeats.get(number)
+        if repeat and repeat.start + repeat.count > lengths.get(repeat.of, 0):
+            return number
+        lengths[number] = lengths.get(parent, 0) + (repeat.count if repeat else 1)
+    return None
 
 
 def _steps(record: Record) -> str:

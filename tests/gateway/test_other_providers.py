@@ -157,6 +157,25 @@ def test_each_protocol_reads_the_served_tier(protocol, reply):
     assert meter.service_tier == "priority"
 
 
+@pytest.mark.parametrize(
+    ("service", "factor"),
+    [
+        ({"service_tier": "standard", "inference_geo": "not_available"}, 1),
+        ({"service_tier": "standard", "inference_geo": "us"}, 1.1),
+        ({"service_tier": "priority", "inference_geo": "us"}, None),
+    ],
+)
+def test_a_dearer_tier_or_region_is_never_priced_as_standard(service, factor):
+    price = PRICES["models"]["large"] | {"multipliers": {"us": 1.1}}
+    prices = PRICES | {"models": {"large": price}}
+    recorded, cost = served({"usage": TOKENS | service}, "messages", prices=prices)
+    assert recorded.model_dump(include=set(service)) == service
+    if factor:
+        assert cost[:2] == pytest.approx((factor * COST, factor * COST))
+    else:
+        assert cost.low < cost.high
+
+
 def test_multipliers_scale_every_rate_and_the_worst_case():
     plain = ModelPrice(**RATES, max_output_tokens=10, tiers=[{**RATES, "input": 6, "above": 100}])
     price = plain.model_copy(update={"multipliers": {"priority": 2, "us": 1.1, "flex": 0.5}})

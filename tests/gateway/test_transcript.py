@@ -7,19 +7,27 @@ from hypothesis import strategies as st
 from citizen_bot.demo.scripted_model import Call, Turn
 from citizen_bot.gateway.admission import RefusedError, admit
 from citizen_bot.gateway.proxy import EventParser, LineBuffer
+from citizen_bot.gateway.transcript import Transcript
 from citizen_bot.providers.protocols import chat, messages, responses
+from citizen_bot.providers.protocols.wire import Part
 from tests.support.gateway import PATHS, one_trial
 
 CACHED = {"cache_control": {"type": "ephemeral"}}
 
 
 def conversation(trial, last):
-    by_id = {message.id: message for message in trial.of("message")}
-    chain = []
-    while last is not None:
-        chain.insert(0, (by_id[last].role, by_id[last].content))
-        last = by_id[last].parent
-    return chain
+    return conversations(trial.of("message"))[last]
+
+
+def conversations(messages):
+    """What was sent, up to each message."""
+    ending_at = {None: []}
+    for message in messages:
+        own = [(message.role, message.content)]
+        if repeat := message.repeats:
+            own = ending_at[repeat.of][repeat.start : repeat.start + repeat.count]
+        ending_at[message.id] = ending_at[message.parent] + own
+    return ending_at
 
 
 def test_a_message_is_stored_once_though_cache_markers_move():
@@ -69,6 +77,57 @@ def test_conversations_that_part_ways_keep_both_branches():
             trial.ask(used(value), system="Shared.")
     chains = [conversation(trial, request.context) for request in trial.of("request")]
     assert chains == [[("system", "Shared."), ("user", used(value))] for value in (1, 2)]
+
+
+def long_text(name):
+    return f"{name}: " + "words " * 200
+
+
+EDITS = {
+    "none": lambda turn, history: [Part("system", "Be brief."), *history],
+    "the system prompt": lambda turn, history: [Part("system", f"Turn {turn}."), *history],
+    "a sliding window": lambda turn, history: [history[0], *history[1:][-20:]],
+    "old results cleared": lambda turn, history: [
+        Part("user", f"Cleared {n}") if n % 2 == 0 and n < len(history) - 8 else part
+        for n, part in enumerate(history)
+    ],
+}
+
+
+@pytest.mark.parametrize("edit", EDITS.values(), ids=EDITS)
+@pytest.mark.parametrize("subagent_turns", [0, 20])
+def test_a_record_grows_with_new_text_only(edit, subagent_turns):
+    stored, history, sent = [], [], {}
+    transcript = Transcript(stored.append)
+    for turn in range(60):
+        history.append(Part("user", long_text(f"result {turn}")))
+        context = transcript.add(parts := edit(turn, history))
+        sent[context] = parts
+        history.append(Part("assistant", long_text(f"answer {turn}")))
+        transcript.add(history[-1:], context)
+        for length in range(subagent_turns if turn == 30 else 0):
+            transcript.add([Part("user", f"aside {n}") for n in range(length + 1)])
+    assert sum("words" in str(message.content) for message in stored) == 120
+    assert len(stored) <= 5 * 60 + subagent_turns
+    found = conversations(stored)
+    assert {context: found[context] for context in sent} == sent
+
+
+some_parts = st.lists(
+    st.sampled_from([Part("user", text) for text in ("a", "b", *map(long_text, "cde"))])
+)
+
+
+@given(st.lists(st.tuples(some_parts, some_parts), max_size=25))
+def test_every_request_and_reply_can_be_read_back(exchanges):
+    stored = []
+    transcript = Transcript(stored.append)
+    for asked, said in exchanges:
+        context = transcript.add(asked)
+        last = transcript.add(said, context)
+        found = conversations(stored)
+        assert (found[context], found[last]) == (asked, asked + said)
+        assert not (asked and said and stored[last - 1].repeats)
 
 
 lines_of_text = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\r\n"))

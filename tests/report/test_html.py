@@ -100,6 +100,10 @@ class WireRun(MadeUpRun):
             entry.Message(id=number, parent=number - 1, role=role, content=content)
             for number, (role, content) in enumerate(parts, 5)
         ]
+        for number, repeat in enumerate([(9, 4, 2), (10, 10, 1)], 10):
+            repeats = entry.Repeat(**dict(zip(("of", "start", "count"), repeat, strict=True)))
+            again = {"role": "repeat", "content": None, "repeats": repeats}
+            added.append(entry.Message(id=number, parent=number - 1, **again))
         made = super().entries(slot, attempt)
         return [*made[:-2], *added, *made[-2:]]
 
@@ -124,6 +128,8 @@ def test_transcripts_stand_arm_beside_arm_and_can_be_chosen(browser, opened, wir
         "Looking.\n\n▸ shell",
         "/app",
         "unheard",
+        "2 earlier messages, sent againFrom assistant: ▸ Edit\npath: a.py\n\nTo tool result: e",
+        "tool result (sent again)edited",
     ):
         assert words in shown
     tops = "[...document.querySelectorAll('#arms article')].map((arm) => arm.offsetTop)"

@@ -84,6 +84,29 @@ function messageTurn({ role, content }, isBranch) {
   };
 }
 
+// The message at a place in the conversation that ends at `end`, looked up through any repeats.
+function messageAt(messages, end, place) {
+  let message = messages.get(end);
+  while (message) {
+    const { id, before, parent, repeats } = message;
+    if (place >= before && !repeats) return message;
+    const next = place < before ? parent : repeats.of;
+    if (place >= before) place += repeats.start - before;
+    message = next < id && messages.get(next);
+  }
+  return { role: "missing", content: null };
+}
+
+// Messages that were sent again are shown above already, so a stretch is named by its two ends.
+function repeatTurn(messages, { of, start, count }) {
+  const turnAt = (place) => messageTurn(messageAt(messages, of, place), false);
+  const first = turnAt(start);
+  if (count === 1) return { ...first, label: `${first.label} (sent again)`, folded: true };
+  const opening = ({ label, text }) => `${label}: ${text.slice(0, 200)}`;
+  const text = `From ${opening(first)}\n\nTo ${opening(turnAt(start + count - 1))}`;
+  return { label: `${count.toLocaleString("en")} earlier messages, sent again`, text, folded: true };
+}
+
 function eventTurn(entry) {
   const failure = (label, text) => ({ label, text, kind: "bad" });
   switch (entry.type) {
@@ -106,10 +129,13 @@ function eventTurn(entry) {
 
 function turnsOf(entries) {
   const turns = [];
+  const messages = new Map();
   let last = null;
   for (const entry of entries) {
     if (entry.type === "message") {
-      turns.push(messageTurn(entry, entry.parent !== last));
+      turns.push(entry.repeats ? repeatTurn(messages, entry.repeats) : messageTurn(entry, entry.parent !== last));
+      const above = messages.get(entry.parent);
+      messages.set(entry.id, { ...entry, before: above ? above.before + (above.repeats?.count ?? 1) : 0 });
       last = entry.id;
     } else {
       turns.push(eventTurn(entry));
