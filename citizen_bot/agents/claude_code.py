@@ -89,8 +89,16 @@ class ClaudeCode(Adapter):
     plugin_manifest = PLUGIN_MANIFEST
 
     endpoint = messages.PATH
-    # Without this, it refuses to bypass permissions as root.
-    container_env = MappingProxyType({"IS_SANDBOX": "1"})
+    container_env = MappingProxyType(
+        {
+            "IS_SANDBOX": "1",  # Without this, it refuses to bypass permissions as root.
+            # The gateway holds a request during an outage, for longer than these are by default.
+            "API_TIMEOUT_MS": "1800000",
+            "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS": "1800000",
+            "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS": "1800000",
+            "API_FORCE_IDLE_TIMEOUT": "0",
+        }
+    )
 
     instruction_files = ("CLAUDE.md", "CLAUDE.local.md")
     settings_files = (".claude", ".claude.json", ".mcp.json")

@@ -36,8 +36,9 @@ def charge(request: Request, reply: Reply | None, prices: PriceTable) -> Charge:
     if reply is None:
         return _unknown(worst_case(request, asked), Usage())
     tokens = sum(reply.compactions, reply.usage)
-    served = reply.model or request.model
-    price = prices.models.get(served) or (asked if is_snapshot_of(served, request.model) else None)
+    if reply.unanswered and reply.metered and tokens == Usage():
+        return _unknown(0.0, tokens)
+    price = served_price(request, reply.model, prices)
     price = price and price.as_served(reply.service_tier, reply.inference_geo)
     if price is None:
         passes = (reply.usage, *reply.compactions)
@@ -49,7 +50,16 @@ def charge(request: Request, reply: Reply | None, prices: PriceTable) -> Charge:
             by_class[name] += usd
     low = sum(by_class.values())
     high = low if reply.metered else max(low, _unfinished(request, reply.usage, price))
+    if reply.unanswered:  # A provider may waive what it counted for a request that then failed.
+        return _unknown(high, tokens)
     return Charge(low, high, tokens, by_class)
+
+
+def served_price(request: Request, served: str | None, prices: PriceTable) -> ModelPrice | None:
+    """Returns the price of the model that a reply names, or None if the table lacks it."""
+    served = served or request.model
+    is_asked = served not in prices.models and is_snapshot_of(served, request.model)
+    return prices.models.get(request.model if is_asked else served)
 
 
 def _unknown(high: float, tokens: Usage) -> Charge:

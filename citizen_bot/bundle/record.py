@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, Field, JsonValue
 
 from citizen_bot.core.model import Count, Digest, Model
 from citizen_bot.core.prices import Usage
+from citizen_bot.providers.faults import Fault
 from citizen_bot.qualification.model import Observed
 
 Channel = Literal["agent", "selector", "judge"]
@@ -18,6 +19,7 @@ Ending = Literal[
     "trial-cap",
     "output-limit",
     "disk-limit",
+    "context-limit",  # The agent gave up on a prompt that was too long for the model.
     "crash",
     "api-error",
     "campaign-cap",
@@ -69,7 +71,7 @@ class Launch(Model):
 
 
 class LaunchFailed(Model):
-    """The agent did not start, so the attempt may be launched again."""
+    """The agent did not start or no model answered it, so the attempt may be launched again."""
 
     type: Literal["launch-failed"] = Field(
         default="launch-failed", description="The kind of entry."
@@ -79,7 +81,7 @@ class LaunchFailed(Model):
 
 
 class Running(Model):
-    """Written just before the agent starts. From here on the attempt counts, whatever happens."""
+    """Written just before the agent starts. Once a model answers, this launch is the attempt."""
 
     type: Literal["running"] = Field(default="running", description="The kind of entry.")
     at: AwareDatetime = Field(description="When it happened, by the runner's clock.")
@@ -160,6 +162,11 @@ class Reply(Model):
         description="The tokens that the provider reported, as far as the reply arrived."
     )
     metered: bool = Field(description="Whether `usage` is final. If not, it is only a lower bound.")
+    compactions: tuple[Usage, ...] = Field(
+        default=(),
+        description="The tokens of passes that the server made first, which are billed on top.",
+    )
+    error: str | None = Field(default=None, description="What went wrong, if anything did.")
     service_tier: str | None = Field(
         default=None,
         exclude_if=lambda value: value is None,
@@ -170,11 +177,16 @@ class Reply(Model):
         exclude_if=lambda value: value is None,
         description="The region that served it, if the provider says.",
     )
-    compactions: tuple[Usage, ...] = Field(
-        default=(),
-        description="The tokens of passes that the server made first, which are billed on top.",
+    fault: Fault | None = Field(
+        default=None,
+        exclude_if=lambda value: value is None,
+        description="The kind of error: a passing outage, the account, or a full context.",
     )
-    error: str | None = Field(default=None, description="What went wrong, if anything did.")
+    unanswered: bool = Field(
+        default=False,
+        exclude_if=lambda value: not value,
+        description="Whether it failed before any of the model's output reached the client.",
+    )
     message: int | None = Field(
         default=None, description="The ID of the message that holds the model's answer."
     )
@@ -192,6 +204,15 @@ class Refusal(Model):
         description="Which limit or rule refused it."
     )
     detail: str = Field(description="The reason, in words.")
+
+
+class Wait(Model):
+    """Time lost to a provider's faults: failed tries, and the back-off after them."""
+
+    type: Literal["wait"] = Field(default="wait", description="The kind of entry.")
+    at: AwareDatetime = Field(description="When the wait ended, by the runner's clock.")
+    channel: Channel = Field(description="Whose request waited.")
+    seconds: float = Field(ge=0, description="How long it lasted. Waits never overlap.")
 
 
 class Output(Model):
@@ -330,6 +351,7 @@ Entry = Annotated[
     | Request
     | Reply
     | Refusal
+    | Wait
     | Output
     | Exit
     | Observed

@@ -17,7 +17,17 @@ from typing import Any, TypeVar
 from isal import isal_zlib as zlib  # Unpacks about twice as fast as the standard library's.
 from pydantic import RootModel, TypeAdapter, ValidationError
 
-from citizen_bot.bundle.record import Entry, FileChange, Message, Output, Reply, Request, Start
+from citizen_bot.bundle.record import (
+    Entry,
+    FileChange,
+    Launch,
+    Message,
+    Output,
+    Reply,
+    Request,
+    Start,
+    Wait,
+)
 from citizen_bot.bundle.split_files import read_split_file
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.files import MIB, decode, strict_json, validate
@@ -70,6 +80,16 @@ class Record:
         """Returns each request with its reply, or with None if no reply was recorded."""
         replies = {reply.number: reply for reply in self.all(Reply)}
         return [(request, replies.get(request.number)) for request in self.all(Request)]
+
+    def waited_seconds(self) -> float:
+        """Returns the time that the agent lost to the provider in its last launch."""
+        seconds = 0.0
+        for entry in self.events if self.all(Wait) else ():
+            if isinstance(entry, Launch):
+                seconds = 0.0
+            elif isinstance(entry, Wait) and entry.channel == "agent":
+                seconds += entry.seconds
+        return seconds
 
     def files(self) -> Iterator[FileChange]:
         """Yields the changed files, which are parsed only now. Raises InputError on a bad one."""

@@ -36,7 +36,7 @@ Outcome = Ending | Literal["check-error", "contaminated", "download-missed"]
 
 # Failures that may be the harness's or the provider's, not the arm's. They count as failures all
 # the same, and the plan's error ceiling withholds the verdict when there are too many. The rest
-# (timeout, trial-cap, output-limit, disk-limit) are limits that every arm has alike.
+# (timeout, trial-cap, and the output, disk and context limits) are limits that every arm has alike.
 ERRORS: frozenset[Outcome] = frozenset(
     {
         "crash",
@@ -77,7 +77,12 @@ class Row(Model):
     detail: str = Field(description="More about the outcome, in words.")
     launches: Count = Field(description="How many times its containers were launched.")
     agent_seconds: float | None = Field(
-        description="How long the agent ran. Null if that is not known."
+        description="How long the agent ran, without `waited_seconds`. Null if that is not known."
+    )
+    waited_seconds: float = Field(
+        default=0,
+        exclude_if=lambda value: not value,
+        description="The time that the agent lost to the provider's faults. Left out if none.",
     )
     model: str = Field(description="The model ID that the plan pins.")
     effort: str = Field(description="The reasoning effort that the plan pins.")
@@ -123,6 +128,7 @@ def derive_row(record: Record, plan: Plan) -> Row:
     start, launch, ended = record.start, record.last(Launch), record.last(Exit)
     outcome, detail, passed = _outcome_of(record, plan.tasks.reward)
     report = ended.report if ended else AgentReport()
+    seconds, waited = ended.seconds if ended else None, record.waited_seconds()
     return Row(
         task=start.task,
         arm=start.arm,
@@ -135,7 +141,8 @@ def derive_row(record: Record, plan: Plan) -> Row:
         outcome=outcome,
         detail=detail,
         launches=len(record.all(Launch)),
-        agent_seconds=ended.seconds if ended else None,
+        agent_seconds=max(0, seconds - waited) if seconds and waited else seconds,
+        waited_seconds=waited,
         model=plan.model.id,
         effort=plan.model.effort,
         agent_cost_usd=report.cost_usd,
@@ -192,7 +199,7 @@ def _totals(add: Callable[[Iterable[Any]], float], parts: list[dict[str, Any]]) 
 
 def _fell_back(served: Sequence[str], model: ModelSpec, outcome: Outcome) -> bool:
     """A secondary model may help the pinned one, and may not do a whole trial in its place."""
-    others = [each for each in served if not is_snapshot_of(each, model.id)]
+    others = [each for each in served if not model.is_named_by(each)]
     if others and others == served and outcome == "completed":
         return True
     return not all(any(is_snapshot_of(each, known) for known in model.secondary) for each in others)
@@ -214,7 +221,15 @@ def _outcome_of(record: Record, rule: Reward) -> tuple[Outcome, str, bool]:
             return refusal.cause, refusal.detail, False
     if (check := record.last(Check)) is None:
         return "interrupted", "the runner stopped before the check ended", False
-    return _checked(check, record.all(Downloaded), rule)
+    outcome, detail, passed = _checked(check, record.all(Downloaded), rule)
+    if not passed and record.start.format > 1 and (error := _last_provider_error(record)):
+        return "api-error", error, False  # The agent may have given up because of it.
+    return outcome, detail, passed
+
+
+def _last_provider_error(record: Record) -> str | None:
+    reply = record.last(Reply)
+    return reply.error if reply and reply.fault != "context" else None
 
 
 def _held_back_path(record: Record) -> str | None:

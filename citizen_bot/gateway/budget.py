@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections import Counter, deque
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -9,12 +10,14 @@ from typing import Literal
 
 from pydantic_core import to_json
 
-from citizen_bot.bundle.charge import Charge, charge, worst_case
+from citizen_bot.bundle.charge import Charge, charge, served_price, worst_case
 from citizen_bot.bundle.record import Channel, Entry, Refusal, Reply, Request, ToolCall
 from citizen_bot.core.files import MIB
 from citizen_bot.core.prices import ModelPrice, PriceTable, Usage
 from citizen_bot.gateway.admission import AdmittedRequest, RefusedError
+from citizen_bot.gateway.outages import WaitClock
 from citizen_bot.gateway.transcript import Transcript
+from citizen_bot.providers.faults import Fault
 from citizen_bot.providers.protocols.wire import MALFORMED, Meter
 
 # Refused and failed requests are free, so no budget keeps them from filling the disk.
@@ -95,6 +98,10 @@ class TrialBudget:
     ) -> None:
         self.refusal: Literal["trial-cap", "campaign-cap"] | None = None
         self.provider_error: str | None = None
+        self.fault: Fault | None = None  # The kind of that error.
+        self.halt: str | None = None  # Why the provider can serve this trial no further.
+        self.answered = False  # Whether any model's output has reached it.
+        self.wait_clock = WaitClock(self._write)
         self.failure: Exception | None = None  # Of `append`, or a fault of the gateway's own.
         self._append, self._prices, self._cap_usd, self._campaign_budget = (
             append,
@@ -103,7 +110,7 @@ class TrialBudget:
             campaign_budget,
         )
         self._transcript = Transcript(self._write)
-        self._charges: list[Charge] = []
+        self._spent_usd = 0.0  # The lower bound, so that doubt about a cost never ends the trial.
         self._requests = self._reply_bytes = 0
         self._refusals: Counter[str] = Counter()
         self._waiting: set[asyncio.Future[bool]] = set()
@@ -119,7 +126,9 @@ class TrialBudget:
         """Raises RefusedError if the trial is over or has reached a cap or a size limit."""
         if self._closed or self.failure:
             raise RefusedError("closed", "the trial is over")
-        if not self.refusal and self._spent_usd() >= self._cap_usd:
+        if self.halt:
+            raise RefusedError("closed", self.halt)
+        if not self.refusal and self._spent_usd >= self._cap_usd:
             self.refusal = "trial-cap"
         if self.refusal == "trial-cap":
             raise RefusedError(self.refusal, f"the trial has reached its cap of ${self._cap_usd:g}")
@@ -137,11 +146,6 @@ class TrialBudget:
         return (
             f"the model's replies are over the trial's limit of {MAX_TRIAL_REPLY_BYTES // MIB} MiB"
         )
-
-    def _spent_usd(self) -> float:
-        """The upper bound, less the widest uncertainty: one cut stream must not end the trial."""
-        uncertainty = max((each.high - each.low for each in self._charges), default=0.0)
-        return sum(each.high for each in self._charges) - uncertainty
 
     async def begin(
         self,
@@ -211,7 +215,15 @@ class TrialBudget:
             raise RefusedError("closed", "the trial's record cannot be written")
         return request
 
-    def end(self, request: Request, status: int | None, meter: Meter) -> Charge:
+    def end(
+        self,
+        request: Request,
+        status: int | None,
+        meter: Meter,
+        fault: Fault | None = None,
+        *,
+        unanswered: bool = False,
+    ) -> Charge:
         """Records a reply, releases its request's reservation and returns what it cost."""
         message, calls = self._store_reply(request, meter)
         error = self._reply_limit_error() or meter.error
@@ -223,22 +235,43 @@ class TrialBudget:
             response_id=meter.response_id,
             usage=meter.usage or Usage(),
             metered=meter.metered,
-            service_tier=meter.service_tier,
-            inference_geo=meter.inference_geo,
             compactions=meter.compactions,
             error=error and error[:1000],
+            service_tier=meter.service_tier,
+            inference_geo=meter.inference_geo,
+            fault=fault,
+            unanswered=unanswered,
             message=message,
             tool_calls=tuple(calls),
         )
         self._write(reply)
-        self.provider_error = reply.error
+        self.provider_error, self.fault = reply.error, fault
+        if not unanswered:
+            self.answered = True
+            self.halt = self.halt or self._missing_price(request, reply)
         # A reply that is not on record will be charged at its worst case on resuming.
         cost = charge(request, None if self.failure else reply, self._prices)
-        self._charges.append(cost)
+        self._spent_usd += cost.low
         self._campaign_budget.release(
             worst_case(request, self._prices.models[request.model]), cost.high
         )
         return cost
+
+    def _missing_price(self, request: Request, reply: Reply) -> str | None:
+        """What the plan must declare to price this reply. Without it no cap can be kept."""
+        price = served_price(request, reply.model, self._prices)
+        if price is None:
+            served = _plain(reply.model or "")
+            return (
+                f"a request for {request.model} was answered as {served}, which has no price. If "
+                f"that is the same model, add {served} to its `served_as` and to the plan's prices"
+            )
+        if names := price.unlisted(reply.service_tier, reply.inference_geo):
+            return (
+                f"{request.model} was served in the tier or region {_plain(names[0])}, which has "
+                "no price. Add it to that model's `multipliers` in the plan's prices"
+            )
+        return None
 
     def _store_reply(self, request: Request, meter: Meter) -> tuple[int | None, list[ToolCall]]:
         """Stores what the model said. Past the limit only its cost is kept, and the trial fails."""
@@ -264,3 +297,8 @@ class TrialBudget:
                 self._append(entry)
         except Exception as error:
             self.failure = error
+
+
+def _plain(name: str) -> str:
+    """A name that a provider gave, made safe for a log or a terminal."""
+    return re.sub(r"[^\w./:@-]", "?", name[:100])

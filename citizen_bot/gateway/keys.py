@@ -1,6 +1,7 @@
 """Binding a key to its API's address, outside the plan, so that no plan can send it elsewhere."""
 
 import ipaddress
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -11,6 +12,7 @@ from citizen_bot.providers.model import ModelSpec, ProviderName
 from citizen_bot.providers.registry import PROVIDERS
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_OWN_VERSION = re.compile(r"/v\d+(?:(?:alpha|beta)\d*)?(?:/openai)?$")
 _SHORTEST_KEY = 8  # Anything shorter is a placeholder, and may well occur in a model's answer.
 
 
@@ -22,6 +24,11 @@ class Route:
     api: str
     key: str = field(repr=False)
     key_name: str = field(default="the API key variable", compare=False)
+
+    def url(self, path: str) -> str:
+        """Returns an endpoint's address. An API whose address has its own version gets no /v1."""
+        has_version = _OWN_VERSION.search(urlsplit(self.api).path)
+        return self.api + (path.removeprefix("/v1") if has_version else path)
 
     def scrub(self, data: bytes) -> bytes:
         """Returns `data` with the key redacted, since a provider's error may echo it.

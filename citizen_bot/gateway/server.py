@@ -1,10 +1,10 @@
 """The gateway, a trial's only way to a model: it adds the key, meters and enforces the budget."""
 
 import asyncio
+import contextlib
 import json
 import threading
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Self, TypeVar
@@ -16,12 +16,21 @@ from citizen_bot.core.errors import CheckFailedError, PrerequisiteError
 from citizen_bot.gateway.budget import CampaignBudget, TrialBudget
 from citizen_bot.gateway.keys import Route
 from citizen_bot.gateway.marker import marker_goes_first, marker_text
-from citizen_bot.gateway.proxy import NEVER_SENT, TrialProxy, Upstream, describe_error, open_session
+from citizen_bot.gateway.outages import RetryPolicy
+from citizen_bot.gateway.proxy import (
+    NEVER_SENT,
+    TrialProxy,
+    Upstream,
+    account_fault,
+    describe_error,
+    open_session,
+)
 from citizen_bot.gateway.request_log import RequestLog
 from citizen_bot.plan.model import Plan
 
 T = TypeVar("T")
 
+_POLL_SECONDS = 0.1
 _PROBE_SECONDS = 45  # More than a connection may take, to tell an unreachable API from a slow one.
 
 
@@ -29,6 +38,7 @@ class Gateway:
     """A context manager that runs the trials' proxies in one thread. It listens on no port.
 
     With `root`, the user's repository, it looks into plugins to see where the cache marker must go.
+    Once `abandon` is set, it waits for no reply: those in flight keep the bounds of their cost.
     Raises CheckFailedError if the plan has no price table.
     """
 
@@ -38,11 +48,15 @@ class Gateway:
         routes: Mapping[Channel, Route],
         campaign_budget: CampaignBudget,
         root: Path | None = None,
+        abandon: threading.Event | None = None,
+        policy: RetryPolicy | None = None,
     ) -> None:
         if plan.prices is None:
             raise CheckFailedError("The plan has no price table. Run `citizen-bot plan pin` on it.")
         self.prices, self.campaign_budget = plan.prices, campaign_budget
         self._plan, self._routes = plan, routes
+        self._abandon, self._policy = abandon, policy or RetryPolicy()
+        self._proxies: set[TrialProxy] = set()
         self._unlabelled = count(1)
         self._marker_first = plan.isolate_cache and marker_goes_first(plan, root)
 
@@ -59,7 +73,18 @@ class Gateway:
         self._thread.join()
         self._loop.close()
 
-    @contextmanager
+    @property
+    def outage(self) -> str | None:
+        """What is wrong, while requests are waiting for an API to recover."""
+        return next(filter(None, (to.backoff.outage for to in self._upstreams.values())), None)
+
+    @property
+    def pause_reason(self) -> str | None:
+        """Why no more trials may start: a long outage, an empty account or an unknown model."""
+        reasons = (to.backoff.pause_reason for to in self._upstreams.values())
+        return next(filter(None, reasons), None)
+
+    @contextlib.contextmanager
     def trial(
         self, append: Callable[[Entry], None], marker: str | None, label: str | None = None
     ) -> Iterator[TrialProxy]:
@@ -73,7 +98,7 @@ class Gateway:
         try:
             yield proxy
         finally:
-            self._run(proxy.close())
+            self._run(self._close(proxy))
         if proxy.failure:
             raise proxy.failure
 
@@ -82,7 +107,18 @@ class Gateway:
 
     async def _start(self) -> None:
         self._session = open_session()
-        self._upstreams = {name: Upstream(to, self._session) for name, to in self._routes.items()}
+        # Channels with one address and key share its limits, and so its back-off.
+        shared = {to: Upstream(to, self._session, self._policy) for to in self._routes.values()}
+        self._upstreams = {name: shared[to] for name, to in self._routes.items()}
+        if self._abandon:
+            self._watcher = asyncio.create_task(self._abandon_on(self._abandon))
+
+    async def _abandon_on(self, event: threading.Event) -> None:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            if event.is_set():
+                for proxy in self._proxies:
+                    proxy.abandon()
 
     async def _open(
         self, append: Callable[[Entry], None], marker: str | None, label: str | None
@@ -92,7 +128,13 @@ class Gateway:
         )
         text = marker_text(marker) if marker and self._plan.isolate_cache else None
         log = RequestLog(label or f"proxy {next(self._unlabelled)}")
-        return TrialProxy(trial_budget, self._upstreams, text, self._marker_first, log)
+        proxy = TrialProxy(trial_budget, self._upstreams, text, self._marker_first, log)
+        self._proxies.add(proxy)
+        return proxy
+
+    async def _close(self, proxy: TrialProxy) -> None:
+        await proxy.close()
+        self._proxies.remove(proxy)
 
     async def _stop(self) -> None:
         others = asyncio.all_tasks() - {asyncio.current_task()}
@@ -102,39 +144,54 @@ class Gateway:
         await self._session.close()
 
 
-def check_routes(routes: Mapping[Channel, Route]) -> None:
+def check_routes(routes: Mapping[Channel, Route], *, was_paused: bool = False) -> None:
     """Sends each API its provider's probe, which cannot be billed.
 
-    Raises PrerequisiteError if a key is rejected or an API cannot be reached. Any other answer
-    passes, since it proves nothing.
+    Raises PrerequisiteError if an API cannot be reached, has none of its provider's endpoints or
+    refuses the account, or if it is still failing after a pause. Any other answer passes.
     """
-    asyncio.run(_check_all(routes))
+    asyncio.run(_check_all(routes, was_paused))
 
 
-async def _check_all(routes: Mapping[Channel, Route]) -> None:
+async def _check_all(routes: Mapping[Channel, Route], was_paused: bool) -> None:
     async with open_session() as session:
         for route in dict.fromkeys(routes.values()):
-            if await _is_rejected(Upstream(route, session)):
-                raise PrerequisiteError(
-                    f"{route.api} rejects the key in {route.key_name}, so nothing was started. "
-                    "Set a valid key on the runner."
-                )
+            if found := await _probe(Upstream(route, session, RetryPolicy()), was_paused):
+                raise PrerequisiteError(f"{found[0]}, so nothing was started. {found[1]}")
 
 
-async def _is_rejected(upstream: Upstream) -> bool:
-    path, headers, body = upstream.provider.probe
-    data = json.dumps(body).encode()
-    try:
-        async with (
-            asyncio.timeout(_PROBE_SECONDS),
-            await upstream.post(path, headers, data) as reply,
-        ):
-            return upstream.provider.rejects_key(reply.status, await reply.content.read(4096))
-    except NEVER_SENT as error:
-        raise PrerequisiteError(
-            f"{upstream.route.api} cannot be reached ({describe_error(error)}), "
-            "so nothing was started. "
-            "Check the address and the runner's network."
-        ) from None
-    except (aiohttp.ClientError, TimeoutError):
-        return False
+async def _probe(upstream: Upstream, was_paused: bool) -> tuple[str, str] | None:
+    """What is wrong and how to mend it, if anything is."""
+    route, provider = upstream.route, upstream.provider
+    still_failing = f"{route.api} is still failing", "Resume when it has recovered."
+    for path in dict.fromkeys([provider.probe.path, *provider.endpoints]):
+        try:
+            status, body = await _send_probe(upstream, path)
+        except NEVER_SENT as error:
+            fix = "Check the address and the runner's network."
+            return f"{route.api} cannot be reached ({describe_error(error)})", fix
+        except (aiohttp.ClientError, TimeoutError):
+            return still_failing if was_paused else None
+        if status == 404 and b"model" not in body.lower():  # Some say so of the missing model.
+            continue
+        if provider.rejects_key(status, body):
+            return account_fault(route, status), "Set a valid key on the runner."
+        parsed = None
+        with contextlib.suppress(ValueError):
+            parsed = json.loads(body)
+        fault = provider.fault_of(status, parsed) if status != 200 else None
+        if fault == "account":
+            return account_fault(route, status), "Add credit, or raise the limit."
+        # Some servers answer a request that names no model with a 500.
+        return still_failing if was_paused and fault == "outage" and status != 500 else None
+    address = route.url(provider.probe.path)
+    return f"{address} does not exist (HTTP 404)", "Check the plan's `api` and `provider`."
+
+
+async def _send_probe(upstream: Upstream, path: str) -> tuple[int, bytes]:
+    _, headers, body = upstream.provider.probe
+    async with (
+        asyncio.timeout(_PROBE_SECONDS),
+        await upstream.post(path, headers, json.dumps(body).encode()) as reply,
+    ):
+        return reply.status, await reply.content.read(4096)

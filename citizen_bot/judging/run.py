@@ -1,17 +1,18 @@
 """Putting a shard's answers to the plan's judge: blind, in seeded order, and resumable."""
 
 import json
+import select
 import threading
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from citizen_bot.bundle.record import Channel, Refusal, Reply, Start
+from citizen_bot.bundle.record import Refusal, Reply, Start
 from citizen_bot.bundle.record_reader import read_record
 from citizen_bot.bundle.row import derive_row
 from citizen_bot.bundle.run import StopReason
@@ -43,7 +44,7 @@ from citizen_bot.run.scheduler import StopSignals
 from citizen_bot.sources.fetch import fetch
 from citizen_bot.tasks.task import load_tasks
 
-RETRY_SECONDS = (1.0, 4.0, 15.0, 45.0)  # After the provider's errors. Then judging pauses.
+_POLL_SECONDS = 0.1
 _REPLY_TOKENS = 8192  # Leaves room for reasoning.
 _PROSE = (".md", ".mdc", ".txt")
 
@@ -129,36 +130,40 @@ class _Session:
             return (queue.popleft(), datetime.now(UTC)) if queue and self._may_go_on() else None
 
     def _may_go_on(self) -> bool:
-        return not (self._halt or self.signals.drain.is_set() or self.signals.cancel.is_set())
+        asked = self.signals.drain.is_set() or self.signals.cancel.is_set()
+        return not (self._halt or asked)
+
+    def _must_leave(self) -> bool:
+        """An unanswered question is put again on resuming, so no stop waits out an outage."""
+        is_waiting = self.signals.drain.is_set() and self.gateway.outage
+        return bool(self.signals.cancel.is_set() or is_waiting)
 
     def _ask_until_finished(self, key: tuple[int, Question], at: datetime) -> None:
-        tries, waits = self._tries[key], list(RETRY_SECONDS)
+        tries = self._tries[key]
         while True:
             request = JudgeRequest(*key, number=tries[-1].request.number + 1 if tries else 1)
-            status = self._put(request, at)
+            self._put(request, at)
             tries.append(read_judgment(self.folder.path, request, self.gateway.prices))
-            if not tries[-1].replied:
-                if waits and (status in (200, 408, 429) or status >= 500):
-                    self.signals.drain.wait(waits.pop(0))
-                else:
-                    self._halt = self._halt or self._halt_for(request)
+            if reason := self.gateway.pause_reason:
+                self._halt = self._halt or JudgingStop("paused", f"while judging, {reason}")
+            # The gateway has already waited out whatever could pass.
+            if not tries[-1].replied and self._may_go_on():
+                self._halt = self._halt_for(request)
             if is_finished(tries) or not self._may_go_on():
                 return
             at = datetime.now(UTC)
 
-    def _put(self, request: JudgeRequest, at: datetime) -> int:
+    def _put(self, request: JudgeRequest, at: datetime) -> None:
         start, case = self.cases[request.position]
         model = self.judge.model
         limit = min(_REPLY_TOKENS, self.gateway.prices.models[model.id].max_output_tokens)
         with closing(RecordWriter(self.folder.path / request.file, self.redactor)) as record:
             number = self.folder.authorization.starts[-1].number
             record.append(start.model_copy(update={"at": at, "start": number}))
+            prompt = build_prompt(self.judge, request.question, case)
             with self.gateway.trial(record.append, None, f"judge {request.position}") as proxy:
-                status = _ask(
-                    proxy, "judge", model, build_prompt(self.judge, request.question, case), limit
-                )
+                _ask(proxy, model, prompt, limit, self._must_leave)
             record.finish()
-        return status
 
     def _halt_for(self, request: JudgeRequest) -> JudgingStop:
         record = read_record(self.folder.path / request.file)
@@ -172,14 +177,21 @@ class _Session:
 
 
 def _ask(
-    proxy: TrialProxy, channel: Channel, model: ModelSpec, prompt: Prompt, max_tokens: int
-) -> int:
-    """The HTTP status. The reply itself is in the proxy's record."""
+    proxy: TrialProxy,
+    model: ModelSpec,
+    prompt: Prompt,
+    max_tokens: int,
+    must_leave: Callable[[], bool],
+) -> None:
+    """The reply is in the proxy's record."""
     effort = None if model.effort == "none" else model.effort
     asked = TextPrompt(model.id, effort, prompt.system, prompt.user, max_tokens)
     path, headers, body = PROVIDERS[model.provider].one_off_request(asked)
-    with closing(connection_to(proxy, channel)) as connection:
+    with closing(connection_to(proxy, "judge")) as connection, suppress(ConnectionError):
         connection.request("POST", path, json.dumps(body), headers)
-        response = connection.getresponse()
-        response.read()
-        return response.status
+        ready = select.poll()
+        ready.register(connection.sock, select.POLLIN)
+        while not ready.poll(_POLL_SECONDS * 1000):
+            if must_leave():
+                return
+        connection.getresponse().read()

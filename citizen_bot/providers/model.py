@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from citizen_bot.core.model import Model, Text
+from citizen_bot.core.prices import is_snapshot_of
 from citizen_bot.providers.registry import PROVIDERS
 
 if TYPE_CHECKING:  # A type checker cannot read a Literal that is computed.
@@ -22,9 +23,19 @@ class ModelSpec(Model):
     secondary: tuple[Text, ...] = Field(
         default=(), description="Other models that the agent may call. They are no fallback."
     )
+    served_as: tuple[Text, ...] = Field(
+        default=(),
+        exclude_if=lambda value: not value,
+        description="Other IDs under which the API's replies name this same model. Each needs a "
+        "price.",
+    )
     training_cutoff: date | None = Field(
         default=None, description="The end of the model's training data, as its vendor states it."
     )
+
+    def is_named_by(self, served: str) -> bool:
+        """Returns whether a reply that names this ID came from this model."""
+        return any(is_snapshot_of(served, known) for known in (self.id, *self.served_as))
 
     @property
     def is_vendor_api(self) -> bool:

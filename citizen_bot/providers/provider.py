@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from citizen_bot.providers.faults import Fault, fault_of
 from citizen_bot.providers.protocols.wire import ApiProtocol, Json
 
 
@@ -70,15 +71,10 @@ class Provider(ABC):
         """Returns the request that asks one question and gets the whole reply, as a judge does."""
 
     def rejects_key(self, status: int, body: bytes) -> bool:
-        """Returns whether a reply to `probe` shows that the key is invalid."""
+        """Returns whether a reply shows that the key is invalid."""
         # A valid key that is limited to another endpoint may get a 401 about its scopes.
         return status == 401 and b"scope" not in body
 
-    def is_unbilled(self, status: int, body: bytes) -> bool:
-        """Returns whether an error reply proves that the model never saw the request.
-
-        A timeout or a server's crash proves nothing, so such a request's cost keeps its bounds.
-        """
-        if status == 503:  # In JSON it is the API's "overloaded". A proxy's can follow the work.
-            return body.lstrip().startswith(b"{")
-        return status == 529 or (300 <= status < 500 and status not in (408, 499))
+    def fault_of(self, status: int, reply: object) -> Fault | None:
+        """Returns the kind of an error, as `faults.fault_of` does for the usual ones."""
+        return fault_of(status, reply)

@@ -59,13 +59,17 @@ class Progress:
         """Queues a line for the next update, so that a signal handler may call this."""
         self._notes.append(text)
 
-    def trials(self, done: int, spent_usd: float, cap_usd: float) -> None:
-        """Shows the queued notes, the number of trials done, and the money spent."""
+    def trials(
+        self, done: int, spent_usd: float, cap_usd: float, outage: str | None = None
+    ) -> None:
+        """Shows the queued notes, the trials done, the money spent, and any outage."""
         while self._notes:
             note = self._notes.pop(0)
             _log.info("%s", note)
             self._console.print(note)
         line = f"{done}/{self._total} trials, ${spent_usd:,.2f} of ${cap_usd:,.2f} spent"
+        if outage:
+            line += f"; waiting, because {outage}"
         self._bar.update(self._task, description=line, completed=done, total=self._total)
         due = done == self._total or time.monotonic() - self._logged[0] > _LOG_SECONDS
         if due and line != self._logged[1] and (self._bar.disable or done == self._total):

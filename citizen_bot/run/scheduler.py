@@ -14,16 +14,19 @@ from functools import partial
 
 from citizen_bot.bundle.manifest import Manifests
 from citizen_bot.bundle.record import Check, Ending, Entry, Exit, Start
+from citizen_bot.bundle.record_reader import read_record
 from citizen_bot.core.redaction import Redactor
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.plan.schedule import Slot
 from citizen_bot.run.audit import AuditResult
 from citizen_bot.run.folder import RunFolder
 from citizen_bot.run.journal import RecordWriter
+from citizen_bot.run.relaunch import ReopenedRecord, may_relaunch
 
 PAUSE_AFTER = 4  # Errors in a row, over all arms or in one.
 _PAUSING: frozenset[Ending] = frozenset({"api-error", "not-launched", "wrong-setup", "crash"})
 _TICK_SECONDS = 0.5
+_OUTAGE_POLL_SECONDS = 0.1
 
 
 _log = logging.getLogger(__name__)
@@ -42,10 +45,11 @@ class TrialExecutor:
 
 @dataclass(frozen=True)
 class StopSignals:
-    """Two ways to stop a run early, which any thread may set or wait for."""
+    """Three ways to stop a run early, which any thread may set or wait for."""
 
     drain: threading.Event = field(default_factory=threading.Event)  # Start nothing more.
     cancel: threading.Event = field(default_factory=threading.Event)  # End what is running too.
+    abandon: threading.Event = field(default_factory=threading.Event)  # Wait for no reply.
 
 
 @contextmanager
@@ -54,11 +58,14 @@ def stop_on_signals(tell: Callable[[str], None]) -> Iterator[StopSignals]:
     signals = StopSignals()
 
     def handle(number: int, _: object) -> None:
-        if number == signal.SIGINT and not signals.drain.is_set():
+        if signals.cancel.is_set():
+            signals.abandon.set()
+        elif number == signal.SIGINT and not signals.drain.is_set():
             signals.drain.set()
             tell("Letting the running attempts finish. Ctrl-C again ends them, as failures.")
         else:
             signals.cancel.set()
+            tell("Measuring the replies on their way. Ctrl-C again leaves their cost as a range.")
 
     # A signal that is ignored stays so, as under nohup.
     handled = [
@@ -98,13 +105,15 @@ class Scheduler:
     signals: StopSignals
     finished: int = 0
     paused_at: Slot | None = None  # The last of the errors that paused the run.
+    _to_relaunch: bool = False  # Whether an attempt ended that a resume launches again.
     _streaks: Counter[str | None] = field(default_factory=Counter)
     _open: set[RecordWriter] = field(default_factory=set)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def run(self, slots: Iterable[Slot], tick: Callable[[], None]) -> bool:
-        """Returns whether every slot was attempted. `tick` is called twice a second, here.
+        """Returns whether every slot was attempted, with no pause.
 
+        `tick` is called twice a second, here.
         If a trial raises, the others are cancelled and its exception is raised again.
         """
         queue = deque(slots)
@@ -122,7 +131,7 @@ class Scheduler:
                 # An attempt that cannot be journalled must not go on spending.
                 self.signals.cancel.set()
                 raise
-        return not queue
+        return not (queue or self._to_relaunch or self.gateway.pause_reason)
 
     def _work(self, queue: deque[Slot]) -> None:
         while claimed := self._claim(queue):
@@ -141,15 +150,23 @@ class Scheduler:
                     record.close()
             seconds = time.monotonic() - began
             _log.info("Trial %d ended after %.1f s: %s", slot.position, seconds, ending)
-            self._count(slot, ending)
+            if ending == "interrupted" and may_relaunch(read_record(self.folder.record_path(slot))):
+                self._to_relaunch = True
+            else:
+                self._count(slot, ending)
 
     def _claim(self, queue: deque[Slot]) -> tuple[Slot, RecordWriter] | None:
+        while queue and self.gateway.outage and not self._is_stopping():
+            time.sleep(_OUTAGE_POLL_SECONDS)
         # Under the lock, so that start times follow the schedule's order.
         with self._lock:
-            stopping = self.signals.drain.is_set() or self.signals.cancel.is_set()
-            if not queue or stopping or self.paused_at or self.gateway.campaign_budget.exhausted:
+            if not queue or self._is_stopping():
                 return None
             slot, folder = queue.popleft(), self.folder
+            if folder.record_path(slot).exists():
+                reopened = ReopenedRecord(read_record(folder.record_path(slot)), self.redactor)
+                self._open.add(reopened)
+                return slot, reopened
             record = RecordWriter(folder.record_path(slot), self.redactor)
             self._open.add(record)
             start = Start(
@@ -163,6 +180,11 @@ class Scheduler:
             )
             record.append(start)
             return slot, record
+
+    def _is_stopping(self) -> bool:
+        asked = self.signals.drain.is_set() or self.signals.cancel.is_set()
+        paused = self.paused_at or self.gateway.pause_reason
+        return bool(asked or paused or self.gateway.campaign_budget.exhausted)
 
     def _count(self, slot: Slot, ending: Ending) -> None:
         with self._lock:

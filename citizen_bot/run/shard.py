@@ -33,6 +33,7 @@ from citizen_bot.run.folder import STOP, RunFolder, keep_inputs, spent_usd, stor
 from citizen_bot.run.journal import close_open_records, locked
 from citizen_bot.run.log import log_to_run_folder, logged_step
 from citizen_bot.run.progress import Progress
+from citizen_bot.run.relaunch import due
 from citizen_bot.run.scheduler import PAUSE_AFTER, Scheduler, stop_on_signals
 from citizen_bot.sandbox.engine import connect
 from citizen_bot.tasks.manifest import TaskManifest
@@ -124,7 +125,8 @@ def _audit_and_run(
             )
         close_open_records(run_dir)
         with logged_step("Checking the model's API"):
-            check_routes(routes)
+            last = stored(run_dir / STOP, Stop)
+            check_routes(routes, was_paused=bool(last and last.reason == "paused"))
         progress.step("Auditing tasks and arms")
         with logged_step("Auditing tasks and arms"):
             audited = executor.audit()
@@ -139,7 +141,7 @@ def _audit_and_run(
             write_model(run_dir / index.AUTHORIZATION, folder.authorization)
             campaign_budget = _campaign_budget(shard, folder.authorization)
             (run_dir / STOP).unlink(missing_ok=True)
-            with Gateway(document.plan, routes, campaign_budget, root) as gateway:
+            with Gateway(document.plan, routes, campaign_budget, root, signals.abandon) as gateway:
                 scheduler = Scheduler(folder, executor.run_trial, gateway, redactor, signals)
                 return _attempt_all(scheduler, root, tasks, slots, progress)
 
@@ -174,13 +176,12 @@ def _attempt_all(
     scheduler: Scheduler, root: Path, tasks: TaskManifest, slots: list[Slot], progress: Progress
 ) -> Stop:
     folder, campaign_budget = scheduler.folder, scheduler.gateway.campaign_budget
-    before = len(slots) - len(folder.missing(slots))
+    before = len(slots) - len(due(folder, slots))
     _collect_garbage_promptly()
 
     def tick() -> None:
-        progress.trials(
-            before + scheduler.finished, campaign_budget.spent_usd, campaign_budget.cap_usd
-        )
+        done, outage = before + scheduler.finished, scheduler.gateway.outage
+        progress.trials(done, campaign_budget.spent_usd, campaign_budget.cap_usd, outage)
 
     try:
         with logged_step(f"Running {len(slots) - before} trials"):
@@ -224,7 +225,7 @@ def _stages(
         if done and _rule_stops(folder, tasks, done):
             return _stop(folder, "rule")
         done += group
-        if not scheduler.run(folder.missing(done), tick):
+        if not scheduler.run(due(folder, done), tick):
             return _early_stop(scheduler)
     return _stop(folder, "complete")
 
@@ -244,6 +245,8 @@ def _early_stop(scheduler: Scheduler) -> Stop:
         return _stop(folder, "budget", detail).model_copy(
             update={"budget_usd": campaign_budget.cap_usd}
         )
+    if reason := scheduler.gateway.pause_reason:
+        return _stop(folder, "paused", reason)
     if scheduler.paused_at:
         (record,) = folder.records([scheduler.paused_at])
         row = derive_row(record, folder.document.plan)

@@ -33,6 +33,7 @@ from citizen_bot.gateway.proxy import TrialProxy
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.plan.model import Plan
 from citizen_bot.plan.schedule import Slot
+from citizen_bot.providers.faults import Fault
 from citizen_bot.run.arms import PROMPT, BuiltArm, arm_files
 from citizen_bot.run.changes import Change, TooManyFilesError, find_changes, record_entries
 from citizen_bot.run.check import TaskCheck, replaying, tail, with_downloads
@@ -151,7 +152,10 @@ class EndingFacts(NamedTuple):
     fault: str | None = None  # Of the container.
     cancelled: bool = False
     refusal: Literal["trial-cap", "campaign-cap"] | None = None
-    provider_error: str | None = None
+    provider_error: str | None = None  # Of the last reply.
+    provider_fault: Fault | None = None
+    halt: str | None = None  # Why the provider could serve the trial no further.
+    answered: bool = True  # Whether any model's output reached it.
 
 
 class _Attempt:
@@ -170,6 +174,7 @@ class _Attempt:
         self._settings, self._preparation = settings, preparation
         self._environment, self._arm = run.environment(slot.task), run.arms[slot.arm]
         self._adapter = adapter_for(run.plan.agent.name)
+        self._label = f"trial {slot.position}"
         self._refused_at: float | None = None
         self._arm_paths: set[str] = set()
         self.downloads: Session | None = None
@@ -180,13 +185,19 @@ class _Attempt:
         task, recording = self._environment.task, self._settings.agent_downloads
         with ExitStack() as stack:
             with (
-                gateway.trial(self._append, uuid.uuid4().hex) as proxy,
+                gateway.trial(self._append, uuid.uuid4().hex, self._label) as proxy,
                 replaying(self._run, task.agent_network, recording)
                 if task
                 else nullcontext() as self.downloads,
             ):
                 container, facts = self._launch(proxy, stack)
-            facts = facts._replace(refusal=proxy.refusal, provider_error=proxy.provider_error)
+            facts = facts._replace(
+                refusal=proxy.refusal,
+                provider_error=proxy.provider_error,
+                provider_fault=proxy.fault,
+                halt=proxy.halt,
+                answered=proxy.answered,
+            )
             is_there = facts.ran is not None and facts.ran.code is not None
             yield exit_of(facts, self._run.plan, self._arm), container if is_there else None
 
@@ -219,8 +230,21 @@ class _Attempt:
                 self._append(LaunchFailed(at=datetime.now(UTC), reason=reason))
                 continue
             self._append(Running(at=datetime.now(UTC)))
-            return container, self._supervise(container, proxy, invocation)
+            facts = self._supervise(container, proxy, invocation)
+            if launch + 1 == LAUNCHES or not self._met_only_an_outage(proxy):
+                return container, facts
+            stack.close()
+            reason = "the agent ended during an outage, before any model answered it"
+            self._append(LaunchFailed(at=datetime.now(UTC), reason=reason))
         return None, EndingFacts(not_launched=reason)
+
+    def _met_only_an_outage(self, proxy: TrialProxy) -> bool:
+        """Whether nothing came of this launch but the provider's passing faults."""
+        if proxy.answered:
+            return False
+        proxy.settle()  # A reply that is on its way is an answer too.
+        is_stopped = proxy.halt or proxy.refusal or proxy.failure or self._cancelled.is_set()
+        return proxy.fault == "outage" and not (proxy.answered or is_stopped)
 
     def _invocation(self, instruction: str) -> Invocation:
         plan = self._run.plan
@@ -268,6 +292,7 @@ class _Attempt:
             self._run.plan.limits.output_mb * MIB,
             lambda: self._cancelled.is_set() or self._is_refused(proxy),
             lambda stream, text: self._append(Output(stream=stream, text=text)),
+            lambda: proxy.waited_seconds,
         )
 
         def routed(argv: Sequence[str], env: Mapping[str, str]) -> Command:
@@ -292,7 +317,7 @@ class _Attempt:
         return EndingFacts(ran=ran, fault=fault, cancelled=self._cancelled.is_set())
 
     def _is_refused(self, proxy: TrialProxy) -> bool:
-        if proxy.refusal and self._refused_at is None:
+        if (proxy.refusal or proxy.halt) and self._refused_at is None:
             self._refused_at = time.monotonic()
         waited = time.monotonic() - self._refused_at if self._refused_at else 0
         return proxy.failure is not None or waited > CAP_GRACE_SECONDS
@@ -320,17 +345,27 @@ def _ending(facts: EndingFacts, report: AgentReport, undeclared: list[str]) -> t
     failure = "; ".join(filter(None, [report.error, tail(ran.stderr, _QUOTED).strip()]))
     outage = "; ".join(filter(None, [facts.provider_error, failure]))
     exited = "its container was killed" if ran.code is None else f"exit code {ran.code}"
+    failed = ran.code != 0 or ran.stopped or report.error or report.api_error
+    is_full = failed and facts.provider_fault == "context"
     causes: list[tuple[object, Ending, str]] = [
         (facts.not_launched, "not-launched", facts.not_launched or ""),
         (facts.cancelled, "interrupted", "the run was cancelled"),
+        # A resume launches it again.
+        (facts.halt and not facts.answered, "interrupted", f"the run paused: {facts.halt}"),
         (undeclared, "wrong-setup", "; ".join(undeclared)),
         (facts.refusal == "campaign-cap", "campaign-cap", "the campaign's budget was spent"),
         (facts.refusal == "trial-cap", "trial-cap", "the trial's budget was spent"),
         (facts.fault, "crash", facts.fault or ""),
         (ran.stopped == "output-limit", "output-limit", "the agent printed more than its limit"),
         (ran.stopped == "disk-limit", "disk-limit", "the agent wrote more than its disk limit"),
-        (facts.provider_error or report.api_error, "api-error", outage or "the API failed"),
+        (failed and facts.halt, "api-error", facts.halt or ""),
+        (is_full, "context-limit", "the prompt was too long for the model"),
+        (
+            report.api_error or (failed and facts.provider_error),
+            "api-error",
+            outage or "the API failed",
+        ),
         (ran.stopped == "timeout", "timeout", f"killed after {ran.seconds:.0f} s"),
-        (ran.code != 0 or ran.stopped or report.error, "crash", f"{exited}: {failure}".strip(": ")),
+        (failed, "crash", f"{exited}: {failure}".strip(": ")),
     ]
     return next(((ending, detail) for met, ending, detail in causes if met), ("completed", ""))

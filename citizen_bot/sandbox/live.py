@@ -55,6 +55,7 @@ class Watch(NamedTuple):
     output_bytes: int
     should_stop: Callable[[], bool] = lambda: False
     on_output: Callable[[Stream, str], None] = lambda stream, text: None  # Gets whole lines.
+    waited_seconds: Callable[[], float] = lambda: 0  # What this gains extends the time limit.
 
 
 class CommandResult(NamedTuple):
@@ -201,11 +202,11 @@ class LiveContainer:
         )
 
     def _guard(self, watch: Watch, output: "_Output", ended: threading.Event) -> None:
-        deadline, stopped_at = time.monotonic() + watch.timeout_sec, None
+        deadline, stopped_at = time.monotonic() - watch.waited_seconds() + watch.timeout_sec, None
         while not ended.wait(_POLL_SECONDS):
             if not output.stopped and watch.should_stop():
                 output.stopped = "asked"
-            if not output.stopped and time.monotonic() > deadline:
+            if not output.stopped and time.monotonic() - watch.waited_seconds() > deadline:
                 output.stopped = "timeout"
             if output.stopped:
                 stopped_at = stopped_at or time.monotonic()

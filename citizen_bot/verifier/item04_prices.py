@@ -42,6 +42,10 @@ def _log(trial: RecordedTrial) -> Iterator[Note]:
     asked = [request.number for request in trial.record.all(Request)]
     if asked != list(range(1, len(asked) + 1)):
         yield broken("Its requests are not numbered in a row: one is missing or added", trial.file)
+    for reply in trial.record.all(Reply):
+        has_output = reply.message is not None or reply.tool_calls or not reply.error
+        if reply.unanswered and (has_output or trial.record.start.format == 1):
+            yield broken(f"Reply {reply.number} is marked unanswered, and is not", trial.file)
     answered = [reply.number for reply in trial.record.all(Reply)]
     if sorted(answered) == asked:
         return

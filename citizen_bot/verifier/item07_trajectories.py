@@ -20,6 +20,7 @@ from citizen_bot.bundle.record import (
     Request,
     Running,
     Start,
+    Wait,
 )
 from citizen_bot.bundle.record_reader import Record, record_name
 from citizen_bot.core.errors import InputError
@@ -42,11 +43,12 @@ _STEPS = {
     Changes: "H",
 }
 _DOWNLOADS = {"agent": "a", "check": "c"}
-# An attempt is launched again only after a failure to launch, and its agent ends at most once.
+# An attempt is launched again only after a failed launch, and its agent ends at most once.
 _ATTEMPT = {
     1: re.compile(r"S(?:L?R?F)*(?:L?X|L?RXC?)"),
     2: re.compile(r"S(?:L?R?F)*(?:L?X|L?RXa?f*H?c?C?)"),  # f is a run of changed files.
 }
+_CLOCK_SLACK_SECONDS = 10  # A runner's clock may be set while it runs.
 _REDACTIONS = ("[REDACTED]", "[HOST PATH]")
 _HOME = re.compile(r"/(?:home|Users)/(?!agent\b)[\w.-]+")
 _REVOKE = "Revoke the credential now. Do not publish this bundle."
@@ -104,6 +106,46 @@ def _whole(trial: RecordedTrial) -> Iterator[Note]:
         yield broken("Its launches, exit and check are not those of one attempt", trial.file)
     elif trial.row.outcome == "completed" and not record.all(Launch):
         yield broken("It has a result and no launch in a container", trial.file)
+    if record.start.format > 1 and _relaunched_after_an_answer(record):
+        yield broken("It was launched again after a model had answered it", trial.file)
+    if fault := _wait_fault(record):
+        yield broken(fault, trial.file)
+
+
+def _relaunched_after_an_answer(record: Record) -> bool:
+    maybe_answered: set[int] = set()
+    for entry in record.events if record.all(LaunchFailed) else ():
+        if isinstance(entry, Request):
+            maybe_answered.add(entry.number)
+        elif isinstance(entry, Reply) and entry.unanswered:
+            maybe_answered.discard(entry.number)
+        elif isinstance(entry, LaunchFailed) and maybe_answered:
+            return True
+    return False
+
+
+def _wait_fault(record: Record) -> str | None:
+    """Waits come off the agent's time, so each must fit the times of the entries around it."""
+    if not record.all(Wait):
+        return None
+    if record.start.format == 1:
+        return "It holds a wait, which no record of format 1 does"
+    running_at, waited = None, 0.0
+    latest = record.start.at
+    for entry in record.events:
+        if isinstance(entry, Running):
+            running_at, waited = entry.at, 0.0
+        elif isinstance(entry, Wait):
+            waited += entry.seconds
+            latest = max(latest, entry.at)
+            elapsed = (entry.at - running_at).total_seconds() if running_at else None
+            if elapsed is None or waited > elapsed + _CLOCK_SLACK_SECONDS:
+                return "Its waits for the provider are longer than its agent had been running"
+        elif isinstance(entry, Exit):
+            if (latest - entry.at).total_seconds() > _CLOCK_SLACK_SECONDS:
+                return "A wait for the provider ends after its agent did"
+            running_at = None
+    return None
 
 
 def _stray_repeat(record: Record) -> int | None:

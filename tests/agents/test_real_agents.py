@@ -5,13 +5,14 @@ import re
 
 import pytest
 
+from citizen_bot import verify
 from citizen_bot.bundle.record import Exit
 from citizen_bot.bundle.record_reader import read_record
 from citizen_bot.core.prices import Usage
 from citizen_bot.demo.scripted_model import Call, ScriptedModel, Turn
 from tests.support.agents import CLAUDE_CODE, CODEX, MINI, claude_solves
 from tests.support.experiment import SOLVE, Experiment
-from tests.support.faults import Fail, FaultyModel
+from tests.support.faults import ErrorEvent, Fail, FaultyModel, with_outage, with_random_faults
 
 MCP_SERVER = """
 import json, sys
@@ -107,6 +108,44 @@ def test_fault_10_claude_codes_api_error_is_no_success(tmp_path, agent_image):
     assert [(row["outcome"], row["passed"]) for row in experiment.rows] == [
         ("api-error", False)
     ] * 2
+
+
+def codex_solves(conversation):
+    call = Call("exec_command", {"cmd": SOLVE})
+    return Turn("Done.") if conversation.turn else Turn(calls=(call,))
+
+
+both_agents = pytest.mark.parametrize(
+    ("agent", "solves"),
+    [(CLAUDE_CODE, claude_solves), (CODEX, codex_solves)],
+    ids=["claude", "codex"],
+)
+
+
+def assert_nothing_lost(experiment, model):
+    rows = experiment.rows
+    assert {(r["outcome"], r["passed"], r["launches"]) for r in rows} == {("completed", True, 1)}
+    billed = sum(each.usage.input * 3 + each.usage.output * 15 for each in model.served) / 1e6
+    assert sum(row["cost_usd"] for row in rows) == pytest.approx(billed)
+    assert sum(row["requests"] for row in rows) > len(model.served)
+    assert any(row.get("waited_seconds") for row in rows)
+    assert verify(experiment.bundle).valid
+
+
+@both_agents
+def test_fault_25_an_outage_and_random_faults_lose_nothing(tmp_path, agent_image, agent, solves):
+    with FaultyModel(with_outage(with_random_faults(solves, 0.3), seconds=3)) as model:
+        experiment = run_with(tmp_path, agent_image, model, ["instructions"], **agent)
+    assert_nothing_lost(experiment, model)
+
+
+@both_agents
+def test_fault_29_a_full_context_is_the_arms_own_failure(tmp_path, agent_image, agent, solves):
+    full = Fail(400, "prompt is too long: 250000 tokens > 200000 maximum")
+    full = full if agent is CLAUDE_CODE else ErrorEvent("context_length_exceeded")
+    with FaultyModel(lambda talk: full if talk.turn else solves(talk)) as model:
+        experiment = run_with(tmp_path, agent_image, model, ["instructions"], **agent)
+    assert [row["outcome"] for row in experiment.rows] == ["context-limit"] * 2
 
 
 def test_codex(tmp_path, agent_image):

@@ -106,9 +106,9 @@ def test_the_trial_cap_refuses_the_next_request_and_alters_none():
     assert {each.conversation.body["max_tokens"] for each in built.model.served} == {1000}
 
 
-def test_one_lost_reply_does_not_end_a_trial_but_a_run_of_them_does():
+def test_doubt_about_cost_never_ends_a_trial():
     with one_trial(Cut(ONE_CENT), trial_usd=0.015) as trial:
-        assert [trial.ask().status for _ in range(3)] == [502, 502, 403]
+        assert [trial.ask().status for _ in range(3)] == [502] * 3
 
 
 def test_a_request_with_no_limit_reserves_the_models_largest_output():

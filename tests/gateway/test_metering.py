@@ -189,28 +189,23 @@ def test_fault_12_repeats_are_real_requests_with_their_own_ids():
     assert len(set(served)) == 5
 
 
-@pytest.mark.parametrize("status", [400, 401, 429, 503, 529])
+@pytest.mark.parametrize("status", [400, 408, 429, 500, 502, 503, 504, 529])
 def test_a_rejected_request_costs_nothing(status):
-    with one_trial([Fail(status, headers={"retry-after": "3"}), Turn("Hi")]) as trial:
+    with one_trial([Fail(status, headers={"retry-after": "0"}), Turn("Hi")]) as trial:
         answer = trial.ask()
         assert (answer.status, only_charge(trial)[:2]) == (status, (0, 0))
-        assert status == 401 or answer.headers["retry-after"] == "3"
+        assert answer.headers["retry-after"] == "0"
         assert trial.proxy.provider_error
         trial.ask()
         assert not trial.proxy.provider_error
 
 
-@pytest.mark.parametrize("status", [408, 500, 502, 504])
-def test_an_error_that_may_have_come_after_the_work_has_bounds(status):
-    with one_trial(Fail(status)) as trial:
-        assert trial.ask().status == status
-    assert only_charge(trial)[:2] == (0, unanswered(trial))
-    assert unanswered(trial) > 1000 * 15e-6
-
-
 def test_an_error_inside_a_stream_has_bounds():
     start = {"type": "message_start", "message": {"usage": {"input_tokens": 9, "output_tokens": 1}}}
-    with one_trial(sse(start, {"type": "error", "error": {"message": "Overloaded"}})) as trial:
+    block = {"type": "content_block_start", "index": 0, "content_block": {"type": "text"}}
+    with one_trial(
+        sse(start, block, {"type": "error", "error": {"message": "Overloaded"}})
+    ) as trial:
         assert b"Overloaded" in trial.ask(stream=True).body
     assert trial.of("reply")[0].error == "Overloaded"
     assert only_charge(trial)[:2] == pytest.approx((42e-6, 15027e-6))
@@ -259,7 +254,7 @@ def test_counting_tokens_is_free_and_leaves_no_entry():
 @every_protocol
 def test_a_stream_is_passed_on_before_it_ends(protocol):
     release = threading.Event()
-    with one_trial(Hold(Turn("Hi"), release, after=1), protocol) as trial:
+    with one_trial(Hold(Turn("Hi"), release, after=2), protocol) as trial:
         connection = trial.send(stream=True)
         response = connection.getresponse()
         assert b"data: " in response.read1()

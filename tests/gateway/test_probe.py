@@ -30,7 +30,7 @@ def test_the_probe_reaches_no_model(provider):
     [
         (401, f"Incorrect key {KEY}", True),
         (401, "Missing scopes: model.request", False),
-        (404, "Not here", False),
+        (404, "No such model", False),
         (529, "Overloaded", False),
     ],
 )
@@ -44,6 +44,18 @@ def test_only_a_rejected_key_is_refused(monkeypatch, status, message, refused):
             said = str(error)
     assert ("rejects the key in THE_JUDGES_KEY" in said, bool(said)) == (refused, refused)
     assert KEY not in said
+
+
+@pytest.mark.parametrize(
+    ("status", "was_paused", "says"),
+    [(404, False, "does not exist"), (402, False, "out of credit"), (529, True, "still failing")],
+)
+def test_fault_28_a_wrong_address_an_empty_account_or_a_lasting_outage_is_refused(
+    monkeypatch, status, was_paused, says
+):
+    answer_with(monkeypatch, status, "No.")
+    with ScriptedModel(solves) as model, pytest.raises(PrerequisiteError, match=says):
+        check_routes({"agent": Route("openai", model.url, KEY)}, was_paused=was_paused)
 
 
 def test_an_api_that_cannot_be_reached_is_refused():

@@ -4,7 +4,6 @@ import pytest
 
 from citizen_bot.demo.scripted_model import Turn
 from citizen_bot.gateway.budget import CampaignBudget
-from citizen_bot.judging import run
 from citizen_bot.judging.judgments import spent_on_judging
 from citizen_bot.run.scheduler import StopSignals
 from citizen_bot.verifier.verify import verify
@@ -34,11 +33,6 @@ def asked(run):
 
 def numbered(slot):
     return f"Answer {slot.position}, because."
-
-
-@pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
-    monkeypatch.setattr(run, "RETRY_SECONDS", (0, 0))
 
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
@@ -104,7 +98,7 @@ def test_judging_stops_at_the_budget_and_the_bundle_says_so(tmp_path):
 def test_passing_errors_are_retried_and_lasting_ones_pause(tmp_path):
     run, faults = small_run(tmp_path), iter([Fail(529), Fail(429)])
     (halt,) = run.judge(lambda _: Fail(529, "Overloaded"))
-    assert (halt.reason, "Overloaded" in halt.detail) == ("paused", True)
+    assert (halt.reason, "HTTP 529" in halt.detail) == ("paused", True)
     assert run.judge(lambda c: next(faults, None) or scripted_judge()(c)) == [None]
     assert verify(run.bundle()).judging.undecided == 0
 

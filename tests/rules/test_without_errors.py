@@ -32,7 +32,7 @@ def decided(attempt, **front_matter):
 
 
 def test_every_ending_is_an_error_or_a_limit_that_all_arms_share():
-    own = {"completed", "timeout", "trial-cap", "output-limit", "disk-limit"}
+    own = {"completed", "timeout", "trial-cap", "output-limit", "disk-limit", "context-limit"}
 
     assert set(get_args(Ending)) - ERRORS == own
 

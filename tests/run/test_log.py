@@ -112,7 +112,7 @@ def test_a_run_logs_its_steps_and_trials_and_bundles_no_log(tmp_path, small_imag
 def test_a_failed_run_logs_its_error_without_the_key(tmp_path, small_image, monkeypatch):
     key = "onlylettersinthiskey"  # Only its route shows that this is a secret.
 
-    def refuse(routes):
+    def refuse(routes, **_):
         raise RuntimeError(f"Rejected {routes['agent'].key}")
 
     monkeypatch.setattr("citizen_bot.run.shard.check_routes", refuse)

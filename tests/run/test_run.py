@@ -155,10 +155,9 @@ def test_a_cancelled_run_is_published_as_partial(tmp_path, small_image):
     assert all(row["cost_usd"] for row in experiment.rows)
 
 
-@pytest.mark.parametrize("status", [429, 529])
-def test_fault_10_repeated_provider_errors_pause_the_run(tmp_path, small_image, status):
+def test_fault_10_repeated_provider_errors_pause_the_run(tmp_path, small_image):
     down = True
-    with FaultyModel(lambda c: Fail(status) if down else solves(c)) as model:
+    with FaultyModel(lambda c: Fail(400) if down else solves(c)) as model:
         experiment = Experiment.write(
             tmp_path, small_image, model, tasks=1, trials=3, concurrency=1
         )

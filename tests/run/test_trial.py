@@ -48,7 +48,7 @@ FORKS = "for n in {1..100}; do sleep 600 & done; wait"
 
 def script(conversation):
     if "outage" in conversation.text:
-        return Fail(529)
+        return Fail(529, headers={"x-should-retry": "false"})
     return Turn("word " * (80_000 if "dear" in conversation.text else 1))
 
 

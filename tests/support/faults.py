@@ -1,6 +1,10 @@
 """A scripted model that misbehaves. Its script may return any of these in place of a Turn."""
 
+import itertools
+import json
+import random
 import threading
+import time
 from typing import NamedTuple
 
 from citizen_bot.demo import scripted_model
@@ -39,11 +43,46 @@ class Raw(NamedTuple):
     content: bytes | list[bytes]
 
 
+class Drop(NamedTuple):
+    """The connection closes with no reply. It is not billed."""
+
+
+class ErrorEvent(NamedTuple):
+    """A 200 that reports an error before any output or usage. It is not billed."""
+
+    code: str = "rate_limit_exceeded"
+
+
+OUTAGES = (Fail(429), Fail(500), Fail(503), Fail(529), Drop(), ErrorEvent())
+
+
+def with_outage(script, seconds):
+    """From its second request on, every kind of passing fault in turn for this long."""
+    calls, began = itertools.count(), []
+
+    def failing(conversation):
+        if (call := next(calls)) == 1:
+            began.append(time.monotonic())
+        is_down = began and time.monotonic() - began[0] < seconds
+        return OUTAGES[call % len(OUTAGES)] if is_down else script(conversation)
+
+    return failing
+
+
+def with_random_faults(script, share, seed=1):
+    chance = random.Random(seed)
+    return lambda talk: chance.choice(OUTAGES) if chance.random() < share else script(talk)
+
+
 class FaultyModel(ScriptedModel):
     def answer(self, handler, conversation):
         match self.script(conversation):
             case Fail(status, message, headers):
                 handler.send_failure(status, message, headers)
+            case Drop():
+                raise ConnectionAbortedError
+            case ErrorEvent(code):
+                _send_error_event(handler, conversation, code)
             case Cut(turn, after):
                 _cut(handler, self.serve(conversation, turn), after)
             case Hold() as hold:
@@ -54,6 +93,22 @@ class FaultyModel(ScriptedModel):
                 handler.send_stream(chunks)
             case turn:
                 handler.send_turn(self.serve(conversation, turn))
+
+
+def _send_error_event(handler, conversation, code):
+    error = {"type": code, "code": code, "message": "Try again later."}
+    if not conversation.body.get("stream"):
+        return handler.send_body(200, json.dumps({"error": error}).encode())
+    response = {"id": "resp_1", "model": conversation.model, "output": [], "usage": None}
+    events = {
+        "messages": [{"type": "ping"}, {"type": "error", "error": error}],
+        "chat": [{"choices": [{"delta": {"role": "assistant"}}]}, {"error": error}],
+        "responses": [
+            {"type": "response.created", "response": response},
+            {"type": "response.failed", "response": response | {"error": error}},
+        ],
+    }[conversation.protocol]
+    return handler.send_stream(b"data: %b\n\n" % json.dumps(event).encode() for event in events)
 
 
 def _cut(handler, served, after):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from citizen_bot.bundle.charge import charge
 from citizen_bot.gateway.budget import CampaignBudget
 from citizen_bot.gateway.keys import Route
+from citizen_bot.gateway.outages import RetryPolicy
 from citizen_bot.gateway.proxy import connection_to
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.plan.model import Plan
@@ -22,6 +23,8 @@ PRICES = {
         "small": {**{name: rate / 3 for name, rate in RATES.items()}, "max_output_tokens": 8000},
     },
 }
+NO_RETRIES = RetryPolicy(first=0, trial=0)
+QUICK_RETRIES = RetryPolicy(first=0.01, longest=0.05)
 PATHS = {"messages": "/v1/messages", "chat": "/v1/chat/completions", "responses": "/v1/responses"}
 
 
@@ -103,11 +106,21 @@ class Rig(NamedTuple):
 
 
 @contextmanager
-def rig(script, protocol="messages", *, campaign_budget=None, api=None, root=None, **changes):
+def rig(
+    script,
+    protocol="messages",
+    *,
+    campaign_budget=None,
+    api=None,
+    root=None,
+    policy=NO_RETRIES,
+    abandon=None,
+    **changes,
+):
     plan, campaign_budget = gateway_plan(**changes), campaign_budget or CampaignBudget(100)
     with FaultyModel(script) as model:
         route = Route("anthropic" if protocol == "messages" else "openai", api or model.url, KEY)
-        with Gateway(plan, {"agent": route}, campaign_budget, root) as gateway:
+        with Gateway(plan, {"agent": route}, campaign_budget, root, abandon, policy) as gateway:
             yield Rig(protocol, plan, model, gateway, campaign_budget)
 
 

@@ -9,6 +9,7 @@ from citizen_bot.core.redaction import Redactor
 from citizen_bot.demo.scripted_model import Turn
 from citizen_bot.gateway.budget import CampaignBudget
 from citizen_bot.gateway.keys import Route
+from citizen_bot.gateway.outages import RetryPolicy
 from citizen_bot.gateway.server import Gateway
 from citizen_bot.judging.run import judge_shard
 from citizen_bot.run.assemble import assemble
@@ -91,7 +92,8 @@ class JudgedRun(MadeUpRun):
     def _gateway(self, script, campaign_budget):
         with FaultyModel(script) as self.model:
             routes = {"judge": Route(self.plan.judge.model.provider, self.model.url, KEY)}
-            with Gateway(self.plan, routes, campaign_budget or CampaignBudget(100)) as gateway:
+            budget, policy = campaign_budget or CampaignBudget(100), RetryPolicy(0.01, outage=1)
+            with Gateway(self.plan, routes, budget, policy=policy) as gateway:
                 yield gateway
 
     def judge(self, script=None, campaign_budget=None, signals=None):

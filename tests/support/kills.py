@@ -33,7 +33,9 @@ def kill_and_resume(root, image, kills, seed):
     records = [read_record(path) for path in sorted(experiment.bundle.glob("trials/*"))]
     for position, line in started.items():  # The very attempt, and not a second try at it.
         assert next(records[position - 1].blocks()).startswith(line)
-    assert all(len(record.all(Running)) <= 1 for record in records)
+    for record in records:  # Only its last launch was ever answered.
+        answers = [reply.at for reply in record.all(Reply) if not reply.unanswered]
+        assert all(at > record.last(Running).at for at in answers)
     _assert_all_charged(model.served, records, rows, read_plan(experiment.plan).plan.prices)
     assert experiment.leftovers() == []
     assert verify(experiment.bundle).valid
