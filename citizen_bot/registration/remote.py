@@ -13,12 +13,14 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from citizen_bot.core.errors import PrerequisiteError
+from citizen_bot.core.files import MIB
 from citizen_bot.core.git import GitError, git, git_bytes
 
 _REMOTE = re.compile(
     r"(?:\w+://)?(?:[^@/]+@)?(?P<host>[^:/]+)(?::\d+)?[:/](?P<name>[\w.-]+/[\w.-]+?)(?:\.git)?/?"
 )
 
+MAX_PUSH_BYTES = 1024 * MIB  # GitHub refuses a push of 2 GiB.
 _BOT = ("github-actions[bot]", "41898282+github-actions[bot]@users.noreply.github.com")
 
 
@@ -106,6 +108,30 @@ def fetch_history(root: Path) -> None:
 def push(root: Path, commit: str, branch: str) -> None:
     """Pushes the commit to the branch, never by force. Raises GitError if the branch has moved."""
     _online(root, "push", "--quiet", "--no-verify", "origin", f"{commit}:refs/heads/{branch}")
+
+
+def push_folder(
+    root: Path, folder: Path, path: str, parent: str | None, branch: str, message: str
+) -> str:
+    """Pushes a commit in which the folder replaces `path`, or everything if that is ".".
+
+    Returns the commit. Files too large for one push go ahead of it in commits of their own. Raises
+    GitError if the branch has moved.
+    """
+    prefix = "" if path == "." else f"{path}/"
+    blobs = store_folder(root, folder, prefix)
+    batch: dict[str, str] = {}
+    size = 0
+    for name, blob in blobs.items():
+        file_size = (folder / name.removeprefix(prefix)).stat().st_size
+        if batch and size + file_size > MAX_PUSH_BYTES:
+            parent = commit_files(root, parent, batch, f"{message} (in part)")
+            push(root, parent, branch)
+            batch, size = {}, 0
+        batch[name], size = blob, size + file_size
+    commit = commit_files(root, parent, blobs, message, path)
+    push(root, commit, branch)
+    return commit
 
 
 def has_object(root: Path, name: str) -> bool:

@@ -151,10 +151,7 @@ def _push(root: Path, bundle: Path, path: str, branch: str, base: str) -> str:
     if remote.has_object(root, f"{tip}:{path}"):
         raise CheckFailedError(f"{path} is on {base} already, and never changes once published.")
     parent = remote.fetch_branch(root, branch) or tip
-    blobs = remote.store_folder(root, bundle, f"{path}/")
-    commit = remote.commit_files(root, parent, blobs, f"Publish {bundle.name}", path)
-    remote.push(root, commit, branch)
-    return commit
+    return remote.push_folder(root, bundle, path, parent, branch, f"Publish {bundle.name}")
 
 
 def _open_pull(

@@ -108,10 +108,8 @@ def copy_public(run_dir: Path, target: Path) -> None:
 def store_run_folders(root: Path, plan_name: str, folders: Path) -> str:
     """Pushes the run folders to the plan's journal branch, and returns the commit."""
     branch = f"citizen-bot/journals/{plan_name}"
-    blobs, parent = remote.store_folder(root, folders), remote.fetch_branch(root, branch)
-    commit = remote.commit_files(root, parent, blobs, f"Keep the journals of {plan_name}", ".")
-    remote.push(root, commit, branch)
-    return commit
+    parent, message = remote.fetch_branch(root, branch), f"Keep the journals of {plan_name}"
+    return remote.push_folder(root, folders, ".", parent, branch, message)
 
 
 def restore_run_folder(root: Path, commit: str, shard: int, target: Path) -> None:
