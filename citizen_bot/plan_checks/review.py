@@ -34,6 +34,10 @@ _CONFIRMATORY = {
     "task-date",
     "training-cutoff",
 }
+# What the estimate of a bundle's size assumes. Bytes are compressed.
+_RECORD_BYTES = 30_000  # An agent's tools and system prompt, which are cached and so cost little.
+_TOKEN_BYTES = 2  # Stored twice: as it was sent, and in what the agent printed.
+_TRIAL_TOKENS = 200_000  # Of new text, where the budget would pay for more.
 
 
 class Size(Model):
@@ -47,6 +51,7 @@ class Size(Model):
     trials: int  # In all.
     cost_ceiling_usd: float  # The campaign's budget, after any deviation. It is never passed.
     trial_caps_usd: float  # The trials' own caps, added up. Each can be passed by a request.
+    bundle_bytes: int | None  # A generous estimate. None if the rule stores no transcripts.
 
 
 class PlanReview(Model):
@@ -172,7 +177,20 @@ def _size(document: PlanDocument, tasks: TaskManifest) -> Size:
         trials=trials,
         cost_ceiling_usd=document.campaign_usd,
         trial_caps_usd=trials * plan.budget.trial_usd,
+        bundle_bytes=_bundle_bytes(document, trials),
     )
+
+
+def _bundle_bytes(document: PlanDocument, trials: int) -> int | None:
+    """A record stores only new text, and each new token costs at least the input rate."""
+    plan = document.plan
+    if not rule_named(plan.rule).uses_task_folders:
+        return None
+    tokens = float(trials * _TRIAL_TOKENS)
+    if (price := plan.prices and plan.prices.models.get(plan.model.id)) and price.input:
+        usd = min(document.campaign_usd, trials * plan.budget.trial_usd)
+        tokens = min(tokens, usd / price.input * 1e6)
+    return round(trials * _RECORD_BYTES + tokens * _TOKEN_BYTES)
 
 
 def _masked(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -147,6 +148,10 @@ def _size(size: Size, plan: Plan) -> Iterator[Text]:
         numbers.usd(size.cost_ceiling_usd),
         numbers.usd(plan.budget.trial_usd),
     )
+    if size.bundle_bytes:
+        megabytes = math.ceil(float(f"{size.bundle_bytes / 1e6:.2g}"))
+        template = "**Bundle:** up to about {} MB in git, plus the files that agents change."
+        yield say(template, f"{megabytes:,}")
 
 
 def _power(power: PowerAnalysis, design: Design | None = None) -> str:
