@@ -173,7 +173,8 @@ def _metered(record: Record, plan: Plan, outcome: Outcome) -> dict[str, Any]:
             charges.append(charge(request, reply, plan.prices))
         if request.channel == "agent" and reply:
             tokens.append(vars(charges[-1].tokens))
-            answered += [(reply.model, reply.usage.cache_read)] if reply.model else []
+            if reply.model and not reply.unanswered:
+                answered.append((reply.model, reply.usage.cache_read))
     low, high = _bounds(charges)
     served = sorted({model for model, _ in answered})
     return {

@@ -225,7 +225,7 @@ class TrialBudget:
         unanswered: bool = False,
     ) -> Charge:
         """Records a reply, releases its request's reservation and returns what it cost."""
-        message, calls = self._store_reply(request, meter)
+        message, calls = (None, []) if unanswered else self._store_reply(request, meter)
         error = self._reply_limit_error() or meter.error
         reply = Reply(
             at=datetime.now(UTC),

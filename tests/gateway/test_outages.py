@@ -40,6 +40,7 @@ def test_fault_25_the_client_sees_no_passing_fault_and_pays_for_none(protocol, s
     assert [cost[:2] for cost in trial.charges()] == [(0, 0)] * 6 + [pytest.approx((COST, COST))]
     assert trial.rig.campaign_budget.spent_usd == pytest.approx(COST)
     assert [reply.unanswered for reply in trial.of("reply")] == [True] * 6 + [False]
+    assert [reply.message for reply in trial.of("reply")[:6]] == [None] * 6
     assert sum(wait.seconds for wait in trial.of("wait")) == pytest.approx(
         trial.proxy.waited_seconds
     )

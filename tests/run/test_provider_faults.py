@@ -2,19 +2,51 @@
 
 import signal
 import threading
+import time
 
 import pytest
 
 from citizen_bot import verify
 from citizen_bot.bundle.record import Request, Start
 from citizen_bot.bundle.record_reader import read_record
+from citizen_bot.core.redaction import Redactor
+from citizen_bot.demo.scripted_model import Turn
+from citizen_bot.run.folder import RunFolder
+from citizen_bot.run.scheduler import Scheduler, StopSignals
 from tests.support.experiment import Experiment, solves
 from tests.support.faults import PATIENCE, Fail, FaultyModel, Hold
-from tests.support.gateway import PRICES
+from tests.support.gateway import PRICES, QUICK_RETRIES, rig
 from tests.support.plans import write_task
+from tests.support.runs import MadeUpRun
 from tests.support.trials import CALL_MODEL, SHELL_AGENT, script_task
 
 NO_CREDIT = Fail(400, "Your credit balance is too low to access the API.")
+
+
+def test_no_trial_starts_during_an_outage(tmp_path):
+    made_up, recovered, started = MadeUpRun(tmp_path, tasks=2, concurrency=2), threading.Event(), {}
+    second_began = threading.Event()
+    folder = RunFolder(tmp_path / "run", made_up.document, made_up.authorization, 1)
+
+    def run_trial(slot, append, gateway, cancelled):
+        started[slot.position] = recovered.is_set()
+        if slot.position == 1:
+            second_began.wait(PATIENCE)
+            with built.trial(append=append) as trial:
+                assert trial.ask().status == 200
+        elif slot.position == 2:  # It frees its thread while the first is being retried.
+            second_began.set()
+            while not gateway.outage:
+                time.sleep(0.005)
+            threading.Timer(0.5, recovered.set).start()
+        return "completed"
+
+    with rig(
+        lambda _: Turn("Hi") if recovered.is_set() else Fail(529), policy=QUICK_RETRIES
+    ) as built:
+        scheduler = Scheduler(folder, run_trial, built.gateway, Redactor([]), StopSignals())
+        assert scheduler.run(made_up.slots[:3], lambda: None)
+    assert started[3]
 
 
 def test_a_wait_counts_against_neither_the_time_limit_nor_the_speed(tmp_path, small_image):

@@ -102,7 +102,7 @@ def _send_error_event(handler, conversation, code):
     response = {"id": "resp_1", "model": conversation.model, "output": [], "usage": None}
     events = {
         "messages": [{"type": "ping"}, {"type": "error", "error": error}],
-        "chat": [{"choices": [{"delta": {"role": "assistant"}}]}, {"error": error}],
+        "chat": [{"choices": [{"delta": {"role": "assistant", "content": ""}}]}, {"error": error}],
         "responses": [
             {"type": "response.created", "response": response},
             {"type": "response.failed", "response": response | {"error": error}},
