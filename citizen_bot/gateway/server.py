@@ -14,17 +14,11 @@ import aiohttp
 from citizen_bot.bundle.record import Channel, Entry
 from citizen_bot.core.errors import CheckFailedError, PrerequisiteError
 from citizen_bot.gateway.budget import CampaignBudget, TrialBudget
+from citizen_bot.gateway.exchange import NEVER_SENT, Upstream, describe_error, open_session
 from citizen_bot.gateway.keys import Route
 from citizen_bot.gateway.marker import marker_goes_first, marker_text
 from citizen_bot.gateway.outages import RetryPolicy
-from citizen_bot.gateway.proxy import (
-    NEVER_SENT,
-    TrialProxy,
-    Upstream,
-    account_fault,
-    describe_error,
-    open_session,
-)
+from citizen_bot.gateway.proxy import TrialProxy, account_fault
 from citizen_bot.gateway.request_log import RequestLog
 from citizen_bot.plan.model import Plan
 

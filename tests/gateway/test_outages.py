@@ -75,7 +75,7 @@ def test_tries_of_unknown_cost_are_few_and_stay_inside_the_hard_budget():
 
 
 def test_a_connection_that_drops_late_keeps_its_bounds(monkeypatch):
-    monkeypatch.setattr("citizen_bot.gateway.proxy._DROPPED_SECONDS", 0)
+    monkeypatch.setattr("citizen_bot.gateway.exchange._DROPPED_SECONDS", 0)
     with one_trial(Drop()) as trial:
         trial.ask()
     assert trial.charges()[0].high > 0.015

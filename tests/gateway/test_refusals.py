@@ -4,7 +4,7 @@ import json
 import pytest
 
 from citizen_bot.demo.scripted_model import Call, Turn
-from citizen_bot.gateway import admission, budget, proxy
+from citizen_bot.gateway import admission, budget, exchange
 from tests.support.gateway import one_trial, request_body
 
 
@@ -147,7 +147,7 @@ def test_replies_past_what_a_record_holds_keep_their_cost_and_end_the_trial(monk
 
 
 def test_a_reply_that_is_too_large_to_read_names_the_limit_and_has_cost_bounds(monkeypatch):
-    monkeypatch.setattr(proxy, "MAX_REPLY_BYTES", 1 << 20)
+    monkeypatch.setattr(exchange, "MAX_REPLY_BYTES", 1 << 20)
     with one_trial(Turn("x" * (2 << 20))) as trial:
         assert trial.ask().status == 502
     [cost] = trial.charges()

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from citizen_bot.demo.scripted_model import Call, Turn
 from citizen_bot.gateway.admission import RefusedError, admit
-from citizen_bot.gateway.proxy import EventParser, LineBuffer
+from citizen_bot.gateway.exchange import EventParser, LineBuffer
 from citizen_bot.gateway.transcript import Transcript
 from citizen_bot.providers.protocols import chat, messages, responses
 from citizen_bot.providers.protocols.wire import Part

@@ -32,7 +32,7 @@ TASKS = {
     "floods": f"{SOLVE}; while :; do printf '%9999s\\n' x; done",
     "zeros": "head -c 900000 /dev/zero",
     "splits": "printf 'sk-ant-'; sleep 0.1; printf 'one \\xc3'; sleep 0.1; printf '\\xa9\\nlast'",
-    "outage": f"{SOLVE}; {CALL_MODEL} outage; true",
+    "outage": f"{SOLVE}; {CALL_MODEL} outage",
     "spends": f"{SOLVE}; {CALL_MODEL} dear; {CALL_MODEL} again; sleep 600",
     "kills-all": f"for s in KILL STOP INT TERM; do kill -$s 1; done; kill -9 -1; {SOLVE}",
     "lingers": f"{LATE} exit 0",
