@@ -7,9 +7,8 @@ Without it there is nothing to measure, which is no failure.
 
 The expected counts come from no code of ours. genai-prices extracts them, with its mapping for the
 host that answered. Where it lacks a field, the reply's own total and cache counts must still be
-accounted for. OpenRouter also says what it billed. Where a reply has cached tokens, that bill must
-equal our cost at the drafted prices. Other bills are only counted: they depend on nothing but
-the two totals above and the prices of the day's host.
+accounted for. OpenRouter also says what it billed. Each such bill must equal our cost at the drafted
+prices.
 """
 
 import argparse
@@ -179,10 +178,8 @@ def main() -> None:
         fault = fault_in(recorded, meter, usage, admitted.prompt_tokens)
         agrees = bill_agrees(recorded, meter, usage)
         is_cached = meter.usage is not None and meter.usage.prompt > meter.usage.input
-        if agrees is False and is_cached:
-            fault = fault or "its cost is not what OpenRouter billed"
-        if fault:
-            print(f"{recorded.name}: {fault}")
+        if fault or agrees is False:
+            print(f"{recorded.name}: {fault or 'its cost is not what OpenRouter billed'}")
         hosts.add(urlsplit(recorded.url).hostname)
         tally.update(accepted=1, wrong=bool(fault), unknown=not meter.metered)
         tally.update(
@@ -194,7 +191,7 @@ def main() -> None:
         Figure("Hosts that sent those", len(hosts), ""),
         Figure("Of those, left with bounds on their cost", tally["unknown"], ""),
         Figure("OpenRouter's bills among those", tally["bills"], ""),
-        Figure("Bills that equal our cost at the drafted prices", tally["equal"], ""),
+        Figure("Bills that differ from our cost", tally["bills"] - tally["equal"], "", at_most=0),
         Figure("Equal bills with cached tokens", tally["cached"], ""),
         Figure("Accepted replies that are metered wrongly", tally["wrong"], "", at_most=0),
     )
