@@ -7,8 +7,8 @@ Without it there is nothing to measure, which is no failure.
 
 The expected counts come from no code of ours. genai-prices extracts them, with its mapping for the
 host that answered. Where it lacks a field, the reply's own total and cache counts must still be
-accounted for. OpenRouter also says what it billed. Each such bill must equal our cost at the drafted
-prices.
+accounted for. OpenRouter also says what it billed. Each such bill must equal our cost
+at the drafted prices.
 """
 
 import argparse
