@@ -16,7 +16,6 @@ from citizen_bot.bundle.index import (
 from citizen_bot.core.errors import InputError
 from citizen_bot.core.files import validate
 from citizen_bot.core.hashing import file_digest
-from citizen_bot.core.prices import is_snapshot_of
 from citizen_bot.judging import review
 from citizen_bot.judging.judgments import JudgeRecords, Judgment, final_answer, judge_requests
 from citizen_bot.judging.questions import Blinder, build_prompt, is_masked_copy
@@ -102,7 +101,7 @@ def _complete(evidence: Evidence, file: JudgeRecords, judging: Judging) -> Itera
         yield missed(message, PLAN, "Resume the run before it is published.")
     if judging.undecided and not file.open_questions:
         yield caution(f"{judging.undecided} undecided answers count against the hypothesis.")
-    others = {m for each in file.all for m in each.models if not is_snapshot_of(m, judging.model)}
+    others = {m for each in file.all for m in each.models if not file.judge.model.is_named_by(m)}
     if others:
         message = f"The plan's judge is {judging.model}, and {min(others)[:100]} answered for it."
         yield missed(message, PLAN, "Pin the model ID that the API reports, in a new plan.")

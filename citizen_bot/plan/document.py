@@ -241,11 +241,12 @@ class ModelUse(NamedTuple):
 
 
 def models_in(document: PlanDocument) -> Iterator[ModelUse]:
-    """Yields every model that the plan lets anything call."""
+    """Yields every model that the plan lets anything call, or expects a reply from."""
     for keys, spec in _specs(document):
         yield ModelUse(spec.id, (*keys, "id"), spec)
-        for index, other in enumerate(spec.secondary):
-            yield ModelUse(other, (*keys, "secondary", index), spec)
+        for key, others in (("secondary", spec.secondary), ("served_as", spec.served_as)):
+            for index, other in enumerate(others):
+                yield ModelUse(other, (*keys, key, index), spec)
 
 
 def _frozen(raw: bytes, parts: Layout) -> bytes:

@@ -230,7 +230,10 @@ def _faults(record: Record, row: Row, observed: Observed | None, plan: Plan) -> 
         yield "it called the selector's model"
         return
     served = {reply.model for _, reply in scoring if reply and reply.model}
-    if not all(any(is_snapshot_of(m, id) for id in (spec.id, *spec.secondary)) for m in served):
+    if not all(
+        any(is_snapshot_of(m, id) for id in (spec.id, *spec.served_as, *spec.secondary))
+        for m in served
+    ):
         yield "another model than the plan's served the selector"
     times = [entry.at for exchange in scoring for entry in exchange if entry]
     took_ms = (max(times) - min(times)).total_seconds() * 1000

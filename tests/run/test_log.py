@@ -45,7 +45,9 @@ def test_no_key_reaches_the_log_or_standard_error(tmp_path, capsys, text, known)
         assert "Traceback" in output and "RuntimeError: refused" in output
 
 
-def test_quoted_text_cannot_steer_a_terminal_or_pass_for_an_entry(tmp_path):
+def test_quoted_text_cannot_steer_a_terminal_or_pass_for_an_entry(tmp_path, monkeypatch):
+    # pytest would keep the raw line too, and its workers cannot send a lone surrogate.
+    monkeypatch.setattr(logging.getLogger("citizen_bot"), "propagate", False)
     written = fail_with(tmp_path, Redactor(), "\x1b[2J\udc80\n::error::x\n2026-01-01 INFO forged")
     assert "\x1b" not in written and r"\x1b[2J\udc80" in written
     assert not re.search(r"^\s*::|^2026-01-01 INFO forged", written, re.M)
