@@ -4,8 +4,9 @@ A scripted model runs in another process. 64 trials each hold a stream open thro
 and each stream gets an event every 50 ms. A further trial then sends requests of the size of
 Claude Code's (90 KB, growing by a turn each time), alternately to the model and through the
 gateway, with the marker, the budget and a redacted record on disk. The figure is the median of the
-differences. The model sends a stream's first event and holds back the rest until the client has
-read it, so a gateway that buffered would get no figure at all.
+differences. The model sends a stream up to its first output, which the gateway waits for so that
+it can retry an early error. The model holds back the rest until the client has read that, so a
+gateway that buffered any further would get no figure at all.
 """
 
 import json
@@ -53,9 +54,9 @@ class PacedModel(ScriptedModel):
             yield events[2]
 
     def _held(self, events):
-        yield events[0]
+        yield b"".join(events[:3])
         self.was_read.acquire()
-        yield from events[1:]
+        yield from events[3:]
 
 
 def serve(addresses, was_read):

@@ -20,8 +20,11 @@ SLOW_FILES = {
     "tests/github/test_plan_first.py",
     "tests/judging/test_verification.py",
     "tests/qualification/test_bundle.py",
+    "tests/qualification/test_wording.py",
+    "tests/report/test_comments.py",
     "tests/rules/test_power.py",
     "tests/verifier/test_shortfalls.py",
+    "tests/verifier/test_tampering.py",
 }
 
 pytest_plugins = ["tests.support.github.fake", "tests.support.images"]
