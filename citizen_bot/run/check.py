@@ -34,6 +34,13 @@ _SIGNALLED = range(129, 193)
 _MAX_MIXED = 4 * MIB
 _MAX_LISTED = 100
 _TRIES = 3
+_COMMIT_EACH = """
+for path; do
+  git add --all -- "$path" &&
+  git -c user.name=citizen-bot -c user.email=citizen-bot@example.invalid -c commit.gpgsign=false \\
+    -c core.hooksPath=/dev/null commit --quiet --message "Hold back $path" -- "$path"
+done
+"""
 
 
 def replaying(
@@ -88,11 +95,9 @@ class TaskCheck:
                     fresh = stack.enter_context(self._start(separate=False))
                     copy_workspace(container, fresh, changes, self.environment.setup.workdir)
                     container = fresh
-                if self.environment.verifier:  # Nothing else reaches it.
-                    sources = self._artifacts()
-                    changes = [each for each in changes if archive.within(each.path, *sources)]
                 held = self._hold_back(container, changes)
                 if self.environment.verifier:
+                    self._commit_held_back(container, held)
                     verifier = stack.enter_context(self._start(separate=True))
                     self._hand_over_artifacts(container, verifier)
                     container = verifier
@@ -148,6 +153,13 @@ class TaskCheck:
         command = setup.command(argv, self.task.check_env, environment.check_user)
         watch = self._watch(self.task.check_timeout_sec)
         return container.run(with_downloads(command, self.downloads), watch)
+
+    def _commit_held_back(self, container: LiveContainer, held: Sequence[HeldBack]) -> None:
+        """Commits what was undone, since an artifact may be a patch of the agent's commits."""
+        setup = self.environment.setup
+        if paths := [each.path for each in held if archive.within(each.path, setup.workdir)]:
+            command = setup.command(["sh", "-c", _COMMIT_EACH, "sh", *paths], {})
+            container.run(command, self._watch(self.task.check_timeout_sec))
 
     def _artifacts(self) -> dict[str, Sequence[str]]:
         """The paths that a separate verifier gets, each with the patterns to leave out."""

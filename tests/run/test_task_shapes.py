@@ -146,3 +146,20 @@ def test_the_plan_names_the_reward_and_its_threshold(tmp_path, small_image):
     ):
         assert not run.audited.findings
         assert not passes(try_task(run, gateway, "one").check, run.plan.tasks.reward)
+
+
+def test_fault_14_a_committed_conftest_stays_out_of_the_patch(tmp_path, agent_image):
+    commit = "git add -A && git -c user.name=A -c user.email=a@example.com commit -qm a"
+    start = f"RUN git init -q && echo 1 > pytest.ini && {commit} && git tag start"
+    files = {
+        "environment/Dockerfile": f"FROM {agent_image}\nWORKDIR /app\n{start}\n",
+        "pre_artifacts.sh": "git diff --name-only start HEAD > /logs/artifacts/patch",
+        "tests/test.sh": f"true pytest; cat /logs/artifacts/patch; echo 0 > {REWARD}",
+    }
+    script = f"{SOLVE}; echo x > conftest.py; rm pytest.ini; {commit}"
+    toml = '[verifier]\nenvironment_mode = "separate"\n'
+    script_task(tmp_path, "one", script, toml=toml, files=files)
+    with environment_for(pinned(tmp_path, agent_image)) as run, gateway_for(run) as gateway:
+        check = try_task(run, gateway, "one").check
+    assert check.output == "answer.txt\n"
+    assert [held.path for held in check.held_back] == ["/app/conftest.py", "/app/pytest.ini"]
