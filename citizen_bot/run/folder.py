@@ -37,6 +37,12 @@ def is_finished(run_dir: Path) -> bool:
     return stop is not None and stop.finished
 
 
+def began_in_format_1(run_dir: Path) -> bool:
+    """Returns whether the folder's first record was written under the rules of format 1."""
+    first = min(run_dir.glob("trials/*.jsonl.gz"), default=None)
+    return first is not None and read_record(first).start.format == 1
+
+
 def spent_usd(run_dir: Path, prices: PriceTable) -> float:
     """Returns the most that the folder's finished records can have cost, the judge's included."""
     records = map(read_record, run_dir.glob("trials/*.jsonl.gz"))

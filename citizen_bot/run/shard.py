@@ -29,7 +29,14 @@ from citizen_bot.plan.schedule import Slot, assign_shards, stage_of
 from citizen_bot.providers.model import ModelSpec
 from citizen_bot.rules.schedule import schedule, task_manifest
 from citizen_bot.run.executors import open_executor
-from citizen_bot.run.folder import STOP, RunFolder, keep_inputs, spent_usd, stored
+from citizen_bot.run.folder import (
+    STOP,
+    RunFolder,
+    began_in_format_1,
+    keep_inputs,
+    spent_usd,
+    stored,
+)
 from citizen_bot.run.journal import close_open_records, locked
 from citizen_bot.run.log import log_to_run_folder, logged_step
 from citizen_bot.run.progress import Progress
@@ -130,10 +137,14 @@ def _audit_and_run(
         progress.step("Auditing tasks and arms")
         with logged_step("Auditing tasks and arms"):
             audited = executor.audit()
-            if faults := errors(audited.findings):
+            faults = errors(audited.findings)
+            if faults and began_in_format_1(run_dir):
+                # Its arms have had the tasks' agent files, and its frozen plan cannot say `keep`.
+                faults = [fault for fault in faults if fault.rule != "undeclared-settings"]
+            if faults:
                 raise CheckFailedError("The audit failed, so nothing was started.", faults)
-        for warning in audited.findings:
-            progress.note(str(warning))
+        for finding in audited.findings:
+            progress.note(str(finding.model_copy(update={"severity": "warning"})))
         keep_inputs(run_dir, document, tasks, executor.manifests, audited.audit, redactor)
         with stop_on_signals(progress.note) as signals:
             with logged_step("Recording the start"):
